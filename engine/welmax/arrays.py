@@ -1,0 +1,14 @@
+"""Names for the types that run through the whole engine."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+Bools = NDArray[np.bool_]
+
+Label = bool | int | float | str
+"""An arm or a category, as the user wrote it."""
+
+Name = str | int
+"""A column's name. The columns of a bare array are named by position."""

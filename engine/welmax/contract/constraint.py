@@ -1,0 +1,66 @@
+"""A limit on who gets what, linear in the assignment."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from welmax.arrays import Floats, Ints, Label, Name
+from welmax.errors import unknown
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False)
+class People:
+    """Those on whom a rule is being fitted or checked."""
+
+    table: "pd.DataFrame"
+    """The columns that the constraints name."""
+    arms: tuple[Label, ...]
+    """The baseline comes first."""
+    weights: Floats
+    """Shares of the population; they sum to 1."""
+    cost: Floats | None = None
+    """The study's costs, people × arms, if it has any."""
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def take(self, rows: Ints) -> "People":
+        weights = self.weights[rows]
+        cost = None if self.cost is None else self.cost[rows]
+        return People(self.table.iloc[rows], self.arms, weights / (weights.sum() or 1.0), cost)
+
+    def treated(self, arm: Label | None = None) -> list[int]:
+        """The index of an arm, or with None those of all but the baseline."""
+        return list(range(1, len(self.arms))) if arm is None else [arm_index(arm, self.arms)]
+
+
+@dataclass(frozen=True, eq=False)
+class Limit:
+    """The weighted mean over people of `load[person, their arm]` may not exceed `at_most`."""
+
+    name: str
+    load: Floats
+    at_most: float
+
+
+class Constraint(ABC):
+    @property
+    def columns(self) -> Sequence[Name]:
+        """The columns that `limits` reads from `people.table`."""
+        return ()
+
+    @abstractmethod
+    def limits(self, people: People) -> Iterable[Limit]:
+        """Called afresh for each set of rows that a rule is fitted on."""
+
+
+def arm_index(arm: object, arms: Sequence[Label]) -> int:
+    """Find an arm by its label, or by the label's text, as a command line gives it."""
+    for index, label in enumerate(arms):
+        if arm == label or str(arm) == str(label):
+            return index
+    raise unknown("arm", arm, arms)

@@ -1,0 +1,78 @@
+"""A running solver's line to the outside: when to stop, how many threads, whom to tell."""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from welmax.contract.rule import Rule
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class Control:
+    deadline: float = math.inf
+    """On the `time.time()` clock, which a cluster's machines share."""
+    threads: int = 1
+    interrupt: threading.Event = field(default_factory=threading.Event)
+    listener: Callable[[Rule | None, float], None] | None = None
+    said: set[str] = field(default_factory=set)
+    flag: NDArray[np.uint8] = field(default_factory=lambda: np.zeros(1, np.uint8), init=False)
+    """`flag[0]` becomes 1 when it is time to stop, for compiled code that cannot call `stopped`."""
+
+    def remaining(self) -> float:
+        """Seconds to the deadline, which may be infinite."""
+        return max(0.0, self.deadline - time.time())
+
+    def stopped(self) -> bool:
+        """True after the deadline or Ctrl-C: return the best rule so far."""
+        return self.interrupt.is_set() or self.remaining() == 0
+
+    def report(self, rule: Rule | None, bound: float = math.inf) -> None:
+        """Pass on a better rule, a tighter bound, or both."""
+        if self.listener:
+            self.listener(rule, bound)
+
+    def say(self, message: str) -> None:
+        """Tell the user something that cannot wait, once."""
+        if message not in self.said:
+            self.said.add(message)
+            logging.getLogger("welmax").warning(message)
+
+    def supervise(self, work: Callable[[], T]) -> T:
+        """Run `work` on its own thread, so that Ctrl-C asks it to stop. A second Ctrl-C abandons it."""
+        results: list[T] = []
+        failures: list[BaseException] = []
+        done = threading.Event()
+
+        def run() -> None:
+            try:
+                results.append(work())
+            except BaseException as error:
+                failures.append(error)
+            done.set()
+
+        self.flag[0] = self.stopped()
+        threading.Thread(target=run, daemon=True).start()
+        while not done.is_set():
+            try:
+                done.wait(0.02)
+                self.flag[0] = self.stopped()
+            except KeyboardInterrupt:
+                if self.interrupt.is_set():
+                    raise
+                self.interrupt.set()
+        if failures:
+            raise failures[0]
+        return results[0]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Only the limits can travel to another process.
+        return Control, (self.deadline, self.threads)

@@ -1,0 +1,86 @@
+"""A family of rules."""
+
+import dataclasses
+import functools
+import typing
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+from pydantic import TypeAdapter, ValidationError
+
+from welmax.arrays import Name
+from welmax.contract.features import Column
+from welmax.contract.rule import Rule
+from welmax.contract.solver import Solver
+from welmax.errors import InputError
+
+
+@dataclass(frozen=True)
+class Shape:
+    """All that may decide the default candidates: never the outcomes, the clock or the machine."""
+
+    rows: int
+    arms: int
+    columns: tuple[Column, ...]
+    distinct: tuple[int, ...]
+    """How many values each column takes."""
+    constraints: int
+    """How many linear rows the constraints come to."""
+
+
+class PolicyClass:
+    """A small immutable description of a family of rules.
+
+    Subclass it as a `@dataclass(frozen=True)` whose fields are its settings. They are checked against
+    their annotations. If it has a `features` field, its solvers are shown only those columns.
+    """
+
+    name: ClassVar[str]
+    rule: ClassVar[type[Rule]]
+    solvers: ClassVar[Sequence[Solver]]
+    """In order of preference."""
+
+    def __post_init__(self) -> None:
+        for setting, adapter in _adapters(type(self)).items():
+            given = getattr(self, setting)
+            try:
+                object.__setattr__(self, setting, adapter.validate_python(given))
+            except ValidationError as error:
+                reason = error.errors()[0]["msg"].lower()
+                raise InputError(f"{self.name}: {setting}={given!r} is not allowed: {reason}.") from None
+
+    def __str__(self) -> str:
+        """As the command line spells it, such as `tree(depth=2)`."""
+        shown = ", ".join(f"{setting}={value!r}" for setting, value in self.shown_settings().items())
+        return f"{self.name}({shown})" if shown else self.name
+
+    def shown_settings(self) -> dict[str, Any]:
+        """The settings that identify the class: its first, other than `features`, and any not at default."""
+        fields = _fields(type(self))
+        first = next((field.name for field in fields if field.name != "features"), None)
+        values = {field: getattr(self, field.name) for field in fields}
+        return {f.name: value for f, value in values.items() if f.name == first or value != f.default}
+
+    @property
+    def listed_features(self) -> Sequence[Name] | None:
+        return getattr(self, "features", None)
+
+    def vc_dimension(self, columns: Sequence[Column], rows: int) -> float | None:
+        """The VC dimension with two arms, or an upper bound on it. It ranks classes by simplicity."""
+        return None
+
+    @classmethod
+    def defaults(cls, shape: Shape) -> Sequence[Self]:
+        """The members that `learn` tries when given no classes. Only built-in classes are asked."""
+        return ()
+
+
+def _fields(kind: type) -> tuple[dataclasses.Field[Any], ...]:
+    return dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
+
+
+@functools.cache
+def _adapters(kind: type) -> dict[str, TypeAdapter[Any]]:
+    hints = typing.get_type_hints(kind, include_extras=True)
+    return {field.name: TypeAdapter(hints[field.name]) for field in _fields(kind)}

@@ -1,0 +1,52 @@
+"""How a policy class is searched."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from welmax.contract.problem import Problem
+from welmax.contract.rule import Rule
+
+if TYPE_CHECKING:
+    from welmax.contract.policy_class import PolicyClass
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A solver's claim. The engine recomputes the rule's value and checks its constraints."""
+
+    rule: Rule | None
+    """The best feasible rule found, if any."""
+    bound: float
+    """No feasible rule of the class is worth more, in the units of `Problem.gains`. May be infinite."""
+    finished: bool = True
+    """False if the search was cut short. Finishing without a rule means that none is feasible."""
+    notes: tuple[str, ...] = ()
+    """Whatever narrows the claim, in sentences for the user."""
+
+
+class Solver(ABC):
+    """One method for one policy class. The class attributes declare what it can take."""
+
+    name: ClassVar[str]
+    max_arms: ClassVar[int | None] = None
+    max_constraints: ClassVar[int | None] = 0
+    categories: ClassVar[bool] = False
+    missing: ClassVar[bool] = False
+
+    @abstractmethod
+    def solve(self, policy_class: Any, problem: Problem) -> Answer:
+        """Find the best rule in the class. Return soon after `problem.control.stopped()` turns true."""
+
+    def declines(self, policy_class: "PolicyClass | Any", problem: Problem) -> str | None:
+        """Why this solver cannot take the problem, or None if it can."""
+        if self.max_arms is not None and problem.arms > self.max_arms:
+            return f"it takes at most {self.max_arms} arms, and there are {problem.arms}"
+        if self.max_constraints is not None and len(problem.limits) > self.max_constraints:
+            return f"it takes {self.max_constraints} constraint rows, and there are {len(problem.limits)}"
+        for j, column in enumerate(problem.columns):
+            if column.categorical and not self.categories:
+                return f"it takes numbers only, and {column.name!r} holds categories; leave that feature out"
+            if not self.missing and problem.features.select([j]).has_missing:
+                return f"it takes no missing values, and {column.name!r} has some; fill them or leave it out"
+        return None

@@ -1,0 +1,1 @@
+"""From whatever table the user has to checked arrays."""

@@ -1,0 +1,165 @@
+"""Running one solver on one task, and checking what it claims."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from typing import Literal
+
+import numpy as np
+from joblib import cpu_count
+
+from welmax.arrays import Floats
+from welmax.contract.control import Control
+from welmax.contract.policy_class import PolicyClass
+from welmax.contract.problem import TOLERANCE, Problem, chosen
+from welmax.contract.rule import Rule
+from welmax.contract.solver import Answer, Solver
+from welmax.errors import InfeasibleError, InputError, PluginError, WelmaxError
+from welmax.optimise.task import Task
+from welmax.plugins.registry import only, registry
+from welmax.policy.policy import Policy
+
+Status = Literal["optimal", "not proved", "time limit", "interrupted"]
+
+
+@dataclass(frozen=True)
+class Progress:
+    """The state of a search: the best rule's recomputed value, and the best bound."""
+
+    seconds: float
+    value: float
+    bound: float
+
+
+@dataclass(frozen=True)
+class Solution:
+    """`value` and `bound` are weighted means per row, on the rows that the rule was fitted to."""
+
+    policy: Policy
+    value: float
+    bound: float
+    status: Status
+    solver: str
+    seconds: float
+    notes: tuple[str, ...] = ()
+
+    @property
+    def optimal(self) -> bool:
+        """True only when no rule of the class can be better."""
+        return self.status == "optimal"
+
+    @property
+    def gap(self) -> float:
+        """The most that a better rule could add, in the units of `value`."""
+        return self.bound - self.value
+
+    def __str__(self) -> str:
+        proof = "proved optimal" if self.optimal else f"{self.status}, bound {self.bound:.6g}"
+        verdict = f"In-sample value {self.value:.6g} ({proof}; {self.solver}, {self.seconds:.2f} s)"
+        return "\n".join([str(self.policy), verdict, *self.notes])
+
+
+def start_clock(time_limit: float | None, n_jobs: int) -> Control:
+    if time_limit is not None and not (isinstance(time_limit, Real) and time_limit >= 0):
+        raise InputError(f"time_limit={time_limit!r} is not allowed. Give seconds, or None for no limit.")
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise InputError(f"n_jobs={n_jobs!r} is not allowed. Give a number of cores, or -1 for all.")
+    threads = int(n_jobs) if n_jobs > 0 else max(1, cpu_count() + 1 + int(n_jobs))
+    return Control(time.time() + (math.inf if time_limit is None else time_limit), threads)
+
+
+def check_class(policy_class: object) -> PolicyClass:
+    if not isinstance(policy_class, PolicyClass):
+        raise InputError(f"{policy_class!r} is not a policy class. Pass one such as wm.Tree(depth=2).")
+    return policy_class
+
+
+def choose_solver(policy_class: PolicyClass, problem: Problem, wanted: str | Solver | None) -> Solver:
+    """The solver asked for, or else the first of the class's own that accepts the problem."""
+    if isinstance(wanted, str):
+        wanted = only(f"{policy_class.name} solver", wanted, registry().solvers(type(policy_class))).item
+    reasons = []
+    for solver in [wanted] if wanted else policy_class.solvers:
+        reason = solver.declines(policy_class, problem)
+        if reason is None:
+            return solver
+        reasons.append(f"{solver.name} declines: {reason.rstrip('.')}.")
+    raise InputError(f"{policy_class} cannot be solved here. {' '.join(reasons)}")
+
+
+def search(
+    policy_class: PolicyClass,
+    task: Task,
+    rewards: Floats,
+    control: Control,
+    wanted: str | Solver | None = None,
+    progress: Callable[[Progress], None] | None = None,
+) -> Solution:
+    started = time.perf_counter()
+    offset = float(task.people.weights @ rewards[:, 0])
+    best_value, best_bound = -math.inf, math.inf
+
+    def listen(rule: Rule | None, bound: float) -> None:
+        nonlocal best_value, best_bound
+        if rule is not None and problem.feasible(rule):
+            best_value = max(best_value, problem.value(rule))
+        best_bound = min(best_bound, bound, problem.ceiling)
+        if progress:
+            progress(Progress(time.perf_counter() - started, offset + best_value, offset + best_bound))
+
+    control = replace(control, listener=listen if progress else None)
+    problem = task.problem(policy_class, rewards, control)
+    solver = choose_solver(policy_class, problem, wanted)
+    answer = control.supervise(lambda: solver.solve(policy_class, problem))
+    if answer.rule is None:
+        if answer.finished:
+            raise _conflict(policy_class, task, control, solver)
+        raise WelmaxError(f"{policy_class} was stopped before it found a feasible rule. Give it more time.")
+
+    value = _verified_value(answer.rule, answer, problem, f"The {solver.name} solver of {policy_class}")
+    bound = min(answer.bound, problem.ceiling)
+    status: Status
+    if not answer.finished and control.stopped():
+        status = "interrupted" if control.interrupt.is_set() else "time limit"
+    elif answer.finished and bound - value <= TOLERANCE * problem.scale:
+        status, bound = "optimal", value
+    else:
+        status = "not proved"
+    policy, seconds = task.policy(policy_class, answer.rule), time.perf_counter() - started
+    return Solution(
+        policy, offset + value, offset + max(bound, value), status, solver.name, seconds, answer.notes
+    )
+
+
+def _verified_value(rule: Rule, answer: Answer, problem: Problem, culprit: str) -> float:
+    assignment = np.asarray(rule.assign(problem.X))
+    one_each = assignment.shape == (len(problem.X),) and assignment.dtype.kind in "iu"
+    if not one_each or assignment.min() < 0 or assignment.max() >= problem.arms:
+        raise PluginError(f"{culprit} returned a rule that does not give each row one integer arm index.")
+    if not problem.feasible(rule):
+        raise PluginError(f"{culprit} returned a rule that breaks a constraint.")
+    value = float(chosen(problem.gains, assignment).sum())
+    if not value <= answer.bound + TOLERANCE * problem.scale:
+        raise PluginError(
+            f"{culprit} claimed a bound of {answer.bound}, below its own rule's value, {value}."
+        )
+    return value
+
+
+def _conflict(policy_class: PolicyClass, task: Task, control: Control, solver: Solver) -> InfeasibleError:
+    """Drop each constraint in turn, and keep it out if the rest still cannot be met."""
+    for constraint in task.constraints:
+        rest = task.without(constraint)
+        problem = rest.problem(policy_class, np.zeros(task.allowed.shape), replace(control, listener=None))
+        answer = problem.control.supervise(lambda: solver.solve(policy_class, problem))  # noqa: B023
+        if answer.rule is None and answer.finished:
+            task = rest
+    if not task.constraints:
+        return InfeasibleError(
+            f"{policy_class} has no rule for these {len(task.people)} rows. Relax its settings."
+        )
+    names = " and ".join(map(str, task.constraints))
+    together = " together" if len(task.constraints) > 1 else ""
+    return InfeasibleError(f"No rule in {policy_class} meets {names}{together}. Loosen or drop one.")

@@ -1,0 +1,106 @@
+"""Everything that rules are fitted on, and its translation into a solver's `Problem`."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from welmax.arrays import Bools, Floats, Ints, Name
+from welmax.contract.constraint import Constraint, People
+from welmax.contract.control import Control
+from welmax.contract.features import Features
+from welmax.contract.policy_class import PolicyClass
+from welmax.contract.problem import TOLERANCE, Problem
+from welmax.contract.rule import Rule
+from welmax.errors import InputError, unknown
+from welmax.policy.eligibility import Eligible, allowed_arms, masked
+from welmax.policy.policy import Policy
+
+Constraints = Iterable[Constraint | Eligible] | Constraint | Eligible
+
+
+def as_constraints(given: Constraints) -> tuple[Constraint | Eligible, ...]:
+    constraints = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
+    for constraint in constraints:
+        if not isinstance(constraint, Constraint | Eligible):
+            raise InputError(f"{constraint!r} is not a constraint. Use one such as wm.Budget(share=0.3).")
+    return constraints
+
+
+def constraint_columns(constraints: Iterable[Constraint | Eligible]) -> list[Name]:
+    return list(dict.fromkeys(name for constraint in constraints for name in constraint.columns))
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    features: Features
+    people: People
+    constraints: tuple[Constraint, ...]
+    masks: tuple[Eligible, ...]
+    allowed: Bools
+    unlisted: frozenset[Name] = frozenset()
+    """Columns that a class sees only if it lists them."""
+
+    @classmethod
+    def of(
+        cls,
+        features: Features,
+        people: People,
+        constraints: Sequence[Constraint | Eligible],
+        unlisted: Iterable[Name] = (),
+    ) -> "Task":
+        masks = tuple(each for each in constraints if isinstance(each, Eligible))
+        linear = tuple(each for each in constraints if isinstance(each, Constraint))
+        allowed = allowed_arms(masks, people.table, people.arms)
+        return cls(features, people, linear, masks, allowed, frozenset(unlisted))
+
+    def take(self, rows: Ints) -> "Task":
+        people, allowed = self.people.take(rows), self.allowed[rows]
+        return replace(self, features=self.features.take(rows), people=people, allowed=allowed)
+
+    def without(self, constraint: Constraint | Eligible) -> "Task":
+        kept = [each for each in (*self.constraints, *self.masks) if each is not constraint]
+        return Task.of(self.features, self.people, kept, self.unlisted)
+
+    def seen_by(self, policy_class: PolicyClass) -> Features:
+        names = [column.name for column in self.features.columns]
+        listed = policy_class.listed_features
+        for name in listed or ():
+            if name not in names:
+                raise unknown("feature", name, names)
+        wanted = [name for name in names if name not in self.unlisted] if listed is None else listed
+        return self.features.select([names.index(name) for name in dict.fromkeys(wanted)])
+
+    def assign(self, policy_class: PolicyClass, rule: Rule) -> Ints:
+        return masked(rule.assign(self.seen_by(policy_class).values), self.allowed)
+
+    def policy(self, policy_class: PolicyClass, rule: Rule) -> Policy:
+        columns = self.seen_by(policy_class).columns
+        return Policy(rule, type(policy_class), columns, self.people.arms, self.masks)
+
+    def problem(self, policy_class: PolicyClass, rewards: Floats, control: Control) -> Problem:
+        gains = self.over_baseline(rewards)
+        return Problem(self.seen_by(policy_class), gains, self.people.weights, *self.rows(), control)
+
+    def rows(self) -> tuple[Floats, Floats]:
+        """The constraints as `Problem.loads` and `Problem.limits`."""
+        loads, limits = [], []
+        for constraint in self.constraints:
+            for limit in constraint.limits(self.people):
+                load = np.asarray(limit.load, dtype=np.float64)
+                if load.shape != self.allowed.shape or not np.isfinite(load).all():
+                    raise InputError(f"The load of {constraint} must be finite, and people × arms in shape.")
+                room = limit.at_most - self.people.weights @ load[:, 0]
+                load = self.over_baseline(load)
+                scale = np.abs(load).max(axis=1).sum() or 1.0
+                loads.append(load / scale)
+                limits.append(room / scale + TOLERANCE)
+        return np.array(loads).reshape(len(limits), *self.allowed.shape), np.array(limits, dtype=np.float64)
+
+    def over_baseline(self, table: Floats) -> Floats:
+        """Weighted differences from the baseline. A barred arm turns into the baseline, so it adds nothing."""
+        differences = np.subtract(table, table[:, :1], order="C")
+        differences *= self.people.weights[:, None]
+        if self.masks:
+            differences *= self.allowed
+        return differences

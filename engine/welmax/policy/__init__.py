@@ -1,0 +1,1 @@
+"""A fitted rule with the user's names: predicting, saving, exporting."""

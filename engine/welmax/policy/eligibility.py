@@ -1,0 +1,42 @@
+"""A mask that travels with the rule."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from welmax.arrays import Bools, Ints, Label, Name
+from welmax.contract.constraint import arm_index
+from welmax.data.values import flags
+
+
+@dataclass(frozen=True)
+class Eligible:
+    """Only people for whom `column` is true (or yes, or 1) may get `arm`, or with None any treatment.
+
+    The others get the baseline instead, in fitting, in `predict` and in SQL alike.
+    """
+
+    column: Name
+    arm: Label | None = None
+
+    @property
+    def columns(self) -> tuple[Name, ...]:
+        return (self.column,)
+
+    def barred(self, arms: Sequence[Label]) -> list[int]:
+        """The indices of the arms that it guards."""
+        return [a for a in range(1, len(arms)) if self.arm is None or a == arm_index(self.arm, arms)]
+
+
+def allowed_arms(masks: Sequence[Eligible], table: pd.DataFrame, arms: Sequence[Label]) -> Bools:
+    """People × arms: who may get what."""
+    allowed = np.ones((len(table), len(arms)), dtype=np.bool_)
+    for mask in masks:
+        allowed[:, mask.barred(arms)] &= flags(table[mask.column], "eligibility column")[:, None]
+    return allowed
+
+
+def masked(assignment: Ints, allowed: Bools) -> Ints:
+    return np.where(allowed[np.arange(len(assignment)), assignment], assignment, 0)

@@ -1,0 +1,112 @@
+"""The rule that users hold."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from welmax.arrays import Floats, Ints, Label, Name
+from welmax.contract.features import Column
+from welmax.contract.policy_class import PolicyClass
+from welmax.contract.rule import Rule
+from welmax.data.encoding import encode_as
+from welmax.data.table import as_frame, is_bare_array
+from welmax.errors import InputError, listing
+from welmax.policy.eligibility import Eligible, allowed_arms, masked
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True)
+class Policy:
+    """A rule with the user's column names and arm labels."""
+
+    rule: Rule
+    kind: type[PolicyClass]
+    columns: tuple[Column, ...]
+    arms: tuple[Label, ...]
+    """The baseline comes first."""
+    masks: tuple[Eligible, ...] = ()
+    width: int | None = None
+    """For a rule fitted on a bare array, how many columns that had."""
+    study: Mapping[str, Any] = field(default_factory=dict)
+    """The `Study` arguments that it was learned with."""
+    fingerprints: tuple[str, ...] = ()
+    """Digests of the rows that it was learned from."""
+
+    @property
+    def inputs(self) -> list[Name]:
+        """The columns that `predict` needs."""
+        used = self.rule.features_used()
+        features = [column.name for j, column in enumerate(self.columns) if used is None or j in used]
+        return list(dict.fromkeys(features + [mask.column for mask in self.masks]))
+
+    @property
+    def arm_names(self) -> list[str]:
+        """The arms as they are printed."""
+        treatment = self.study.get("treatment")
+        return [f"{treatment} = {arm}" if treatment else f"arm {arm}" for arm in self.arms]
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Each row's arm, by its label. Columns are matched by name."""
+        uniform = len({type(arm) for arm in self.arms}) == 1 and not isinstance(self.arms[0], str)
+        return np.array(self.arms, dtype=None if uniform else object)[self.assign(X)]
+
+    def assign(self, X: Any) -> Ints:
+        """Each row's arm, by its index in `arms`."""
+        table = self._table(X)
+        return masked(self.rule.assign(self._encode(table)), allowed_arms(self.masks, table, self.arms))
+
+    def locate(self, X: Any) -> Ints:
+        """Each row's place among the rule's segments (leaves, cells), from 0."""
+        return self.rule.locate(self._encode(self._table(X)))
+
+    def __str__(self) -> str:
+        names = self.arm_names
+        lines = [self.rule.describe(self.columns, names)]
+        for mask in self.masks:
+            guarded = " or ".join(names[arm] for arm in mask.barred(self.arms))
+            lines.append(f"unless {mask.column} is true, {guarded} becomes {names[0]}")
+        return "\n".join(lines)
+
+    __repr__ = __str__
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the rule as JSON, for `wm.load`."""
+        from welmax.policy.storage import save
+
+        save(self, path)
+
+    def to_sql(self, dialect: str = "duckdb") -> str:
+        """One CASE expression that gives each row its arm."""
+        from welmax.policy.sql import to_sql
+
+        return to_sql(self, dialect)
+
+    def plot(self, axes: "Axes | None" = None) -> "Axes":
+        """Draw the rule."""
+        from welmax.display.plots import plot_rule
+
+        return plot_rule(self, axes)
+
+    def _encode(self, table: pd.DataFrame) -> Floats:
+        return encode_as(table, self.columns).values
+
+    def _table(self, X: Any) -> pd.DataFrame:
+        if self.width is None:
+            if is_bare_array(X) and self.inputs:
+                raise InputError(
+                    f"This rule finds its columns by name. Pass a table with {listing(self.inputs)}."
+                )
+            return as_frame(X, self.inputs)
+        table = as_frame(X)
+        if table.shape[1] != self.width:
+            raise InputError(
+                f"This rule was fitted on an array of {self.width} columns, not {table.shape[1]}."
+            )
+        return as_frame(table.set_axis(range(self.width), axis="columns"), self.inputs)

@@ -1,0 +1,48 @@
+"""One arm for everyone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from pydantic import NonNegativeInt
+
+import welmax as wm
+
+
+class ConstantRule(wm.Rule):
+    arm: NonNegativeInt
+
+    def segments(self) -> list[wm.Segment]:
+        return [wm.Segment((), self.arm)]
+
+
+class ClosedForm(wm.Solver):
+    name = "closed-form"
+    max_constraints = None
+    categories = True
+    missing = True
+
+    def solve(self, policy_class: "Constant", problem: wm.Problem) -> wm.Answer:
+        feasible = np.all(problem.loads.sum(axis=1) <= problem.limits[:, None], axis=0)
+        if not feasible.any():
+            return wm.Answer(None, -np.inf)
+        values = np.where(feasible, problem.gains.sum(axis=0), -np.inf)
+        first_best = np.argmax(values >= values.max() - 1e-12 * problem.scale)
+        return wm.Answer(ConstantRule(arm=int(first_best)), values.max())
+
+
+@dataclass(frozen=True)
+class Constant(wm.PolicyClass):
+    """One arm for everyone."""
+
+    name = "constant"
+    rule = ConstantRule
+    solvers = (ClosedForm(),)
+
+    def vc_dimension(self, columns: Sequence[wm.Column], rows: int) -> float:
+        return 1
+
+    @classmethod
+    def defaults(cls, shape: wm.Shape) -> list[Self]:
+        return [cls()]
