@@ -1,0 +1,60 @@
+"""What the author of a `milp` solver writes."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import welmax as wm
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+
+Value = Callable[[Any], Floats]
+"""Gives a solution's value for a variable, an expression or an array of them."""
+
+
+@dataclass(frozen=True, eq=False)
+class Formulation:
+    """A model of which assignments the class's rules can make. The objective and constraints are added to it.
+
+    The bound holds if every rule of the class has a solution in the model. The model may have other
+    solutions too: they cost the proof, unless `cut` removes them, but never give a wrong answer.
+    """
+
+    model: Any
+    """A `welmax_solvers.milp.Model`, a Pyomo model or a PuLP problem."""
+    assignment: Any
+    """Groups × arms, 1 where the group gets the arm and 0 elsewhere. With two arms, or just who is treated."""
+    decode: Callable[[Value], wm.Rule | None]
+    """The rule that a solution stands for, or the nearest to it, or None."""
+    groups: Ints | None = None
+    """Each person's row of `assignment`, where people whom no rule can tell apart share one."""
+    start: wm.Rule | None = None
+    """A rule to beat. If it meets the constraints, a stopped search returns nothing worse."""
+    encode: Callable[[Any], Iterable[tuple[Any, Any]]] | None = None
+    """A rule as pairs of variables and values, which lets the best rule so far warm-start the solver."""
+    cut: Callable[[Value], bool] | None = None
+    """Given a solution that no rule realises, adds rows that exclude it, and says whether it did."""
+    notes: tuple[str, ...] = ()
+    """Whatever narrows the claim, in sentences for the user."""
+
+
+def distinct_rows(X: NDArray[Any]) -> tuple[NDArray[Any], Ints]:
+    """The distinct rows of a matrix, NaN being equal to NaN, and each row's place among them."""
+    groups = np.zeros(len(X), dtype=np.intp)
+    first = groups[:1]
+    for column in X.T:
+        values, codes = np.unique(column, return_inverse=True)
+        _, first, groups = np.unique(groups * len(values) + codes, return_index=True, return_inverse=True)
+    return X[first], groups
+
+
+def group_sums(table: Floats, groups: Ints, size: int) -> Floats:
+    """From an array whose last axes are people × arms, the sums over each of `size` groups."""
+    sums = np.empty((*table.shape[:-2], size, table.shape[-1]))
+    for *lead, arm in np.ndindex(*table.shape[:-2], table.shape[-1]):
+        sums[*lead, :, arm] = np.bincount(groups, table[*lead, :, arm], size)
+    return sums

@@ -1,0 +1,96 @@
+"""From a formulation to an answer. A MILP's objective is not a rule's value, so every solution is rechecked."""
+
+import math
+import os
+
+import numpy as np
+
+import welmax as wm
+from welmax_policies.milp.formulation import Formulation, group_sums
+from welmax_solvers import milp
+
+MAX_EXCLUSIONS = 50
+"""How many solutions that lean on the solver's tolerances to exclude before giving up the proof."""
+
+
+def search(
+    formulation: Formulation, problem: wm.Problem, backend: str, export: str | os.PathLike[str] | None
+) -> wm.Answer:
+    try:
+        state = _Search(formulation, problem)
+        if export is not None:
+            milp.export(state.model, export)
+        return state.run(backend)
+    except milp.MilpError as error:
+        raise wm.InputError(str(error)) from error
+
+
+class _Search:
+    def __init__(self, formulation: Formulation, problem: wm.Problem) -> None:
+        self.formulation, self.problem = formulation, problem
+        self.model: milp.Model = formulation.model
+        given: milp.Expression = formulation.assignment
+        self.assignment = given[:, None] * [-1, 1] + [1, 0] if len(given.shape) == 1 else given
+        people = np.arange(len(problem.X))
+        self.groups = people if formulation.groups is None else np.asarray(formulation.groups)
+        size, arms = self.assignment.shape
+        if arms != problem.arms or self.groups.shape != people.shape or self.groups.max() >= size:
+            raise wm.PluginError(
+                f"A formulation's assignment is {size} × {arms}. It needs a row for each person, or for "
+                f"each of its groups, and a column for each of the {problem.arms} arms."
+            )
+        self.gains = group_sums(problem.gains, self.groups, size)
+        self.loads = group_sums(problem.loads, self.groups, size)
+        self.model.maximise(self.assignment * self.gains)
+        if len(problem.limits):
+            loads = self.loads.reshape(len(problem.limits), -1)
+            self.model.add(loads @ self.assignment.reshape(-1) <= problem.limits)
+        self.best: wm.Rule | None = None
+        self.value, self.bound = -math.inf, float(self.gains.max(axis=1).sum())
+        self.exclusions = 0
+
+    def run(self, backend: str) -> wm.Answer:
+        self.offer(self.formulation.start, self.bound)
+        while not self.proved:
+            if self.problem.control.stopped():
+                return self.answer(finished=False)
+            encode = self.formulation.encode
+            start = encode(self.best) if encode and self.best is not None else ()
+            outcome = milp.solve(self.model, self.problem.control, start, self.consider, backend)
+            if outcome.point is None:
+                self.offer(None, outcome.bound)
+                return self.answer(finished=outcome.stop == "infeasible")
+            self.consider(outcome.point, outcome.bound)
+            if not self.proved and (outcome.stop != "optimal" or not self.tighten(outcome.point)):
+                return self.answer(finished=False)
+        return self.answer(finished=True)
+
+    @property
+    def proved(self) -> bool:
+        return self.bound - self.value <= wm.TOLERANCE * self.problem.scale / 2
+
+    def answer(self, finished: bool) -> wm.Answer:
+        return wm.Answer(self.best, max(self.bound, self.value), finished, self.formulation.notes)
+
+    def consider(self, point: milp.Point, bound: float) -> None:
+        self.offer(self.formulation.decode(point), bound)
+
+    def offer(self, rule: wm.Rule | None, bound: float) -> None:
+        if rule is not None and self.problem.feasible(rule) and self.problem.value(rule) > self.value:
+            self.best, self.value = rule, self.problem.value(rule)
+        self.bound = min(self.bound, bound)
+        self.problem.control.report(self.best, max(self.bound, self.value))
+
+    def tighten(self, point: milp.Point) -> bool:
+        """Remove an optimal solution that is worth less than it claims. False if that cannot be done."""
+        arms = point(self.assignment).argmax(axis=1)
+        rows = np.arange(len(arms))
+        too_heavy = np.any(self.loads[:, rows, arms].sum(axis=1) > self.problem.limits + 1e-12)
+        no_better = self.gains[rows, arms].sum() - self.value <= wm.TOLERANCE * self.problem.scale / 2
+        if not (too_heavy or no_better):
+            return self.formulation.cut is not None and self.formulation.cut(point)
+        # Only the solver's tolerances made this assignment look good, so no better rule is lost with it.
+        live = np.flatnonzero(self.gains.any(axis=1) | self.loads.any(axis=(0, 2)))
+        self.model.add(self.assignment[live, arms[live]].sum() <= len(live) - 1)
+        self.exclusions += 1
+        return self.exclusions <= MAX_EXCLUSIONS
