@@ -13,7 +13,7 @@ _NAMES = {
     "welmax.contract.control": ("Control",),
     "welmax.contract.features": ("Column", "Features"),
     "welmax.contract.learner": ("Learner",),
-    "welmax.contract.policy_class": ("PolicyClass", "Shape"),
+    "welmax.contract.policy_class": ("PolicyClass", "Shape", "Smoothed"),
     "welmax.contract.problem": ("TOLERANCE", "Problem"),
     "welmax.contract.rule": ("Rule",),
     "welmax.contract.solver": ("Answer", "Solver"),
@@ -31,7 +31,11 @@ _NAMES = {
     "welmax.inference.evaluate": ("Evaluation", "evaluate"),
     "welmax.inference.regret": ("regret_bound",),
     "welmax.learning.budget_frontier": ("Frontier", "frontier"),
-    "welmax.learning.learn": ("learn",),
+    "welmax.learning.learn": ("learn", "select"),
+    "welmax.learning.procedure": ("Choice",),
+    "welmax.bench.stopwatch": ("stopwatch",),
+    "welmax.nuisance.models": ("Models",),
+    "welmax.study.observations": ("Observations",),
     "welmax.learning.result": ("Result",),
     "welmax.learning.selection": ("CrossValidation", "Holdout"),
     "welmax.optimise.constraints": ("Budget", "Parity"),
@@ -41,8 +45,8 @@ _NAMES = {
     "welmax.policy.eligibility": ("Eligible",),
     "welmax.policy.policy": ("Policy",),
     "welmax.policy.storage": ("load",),
-    "welmax.scoring.designs.base": ("Design", "Fitted"),
-    "welmax.scoring.scores": ("Scores", "score"),
+    "welmax.scoring.designs.base": ("Design", "Terms"),
+    "welmax.inference.scores": ("Scores", "score"),
     "welmax.study.study": ("Study",),
     "welmax_policies": ("Cells", "Constant", "Linear", "Tree"),
 }
@@ -51,6 +55,7 @@ _HOME = {name: module for module, names in _NAMES.items() for name in names}
 if TYPE_CHECKING:
     from welmax import datasets as datasets
     from welmax.bench.run import benchmark as benchmark
+    from welmax.bench.stopwatch import stopwatch as stopwatch
     from welmax.contract.conditions import Condition as Condition
     from welmax.contract.conditions import Interval as Interval
     from welmax.contract.conditions import OneOf as OneOf
@@ -65,6 +70,7 @@ if TYPE_CHECKING:
     from welmax.contract.learner import Learner as Learner
     from welmax.contract.policy_class import PolicyClass as PolicyClass
     from welmax.contract.policy_class import Shape as Shape
+    from welmax.contract.policy_class import Smoothed as Smoothed
     from welmax.contract.problem import TOLERANCE as TOLERANCE
     from welmax.contract.problem import Problem as Problem
     from welmax.contract.rule import Rule as Rule
@@ -82,12 +88,17 @@ if TYPE_CHECKING:
     from welmax.inference.evaluate import Evaluation as Evaluation
     from welmax.inference.evaluate import evaluate as evaluate
     from welmax.inference.regret import regret_bound as regret_bound
+    from welmax.inference.scores import Scores as Scores
+    from welmax.inference.scores import score as score
     from welmax.learning.budget_frontier import Frontier as Frontier
     from welmax.learning.budget_frontier import frontier as frontier
     from welmax.learning.learn import learn as learn
+    from welmax.learning.learn import select as select
+    from welmax.learning.procedure import Choice as Choice
     from welmax.learning.result import Result as Result
     from welmax.learning.selection import CrossValidation as CrossValidation
     from welmax.learning.selection import Holdout as Holdout
+    from welmax.nuisance.models import Models as Models
     from welmax.optimise.constraints import Budget as Budget
     from welmax.optimise.constraints import Parity as Parity
     from welmax.optimise.search import Progress as Progress
@@ -98,9 +109,8 @@ if TYPE_CHECKING:
     from welmax.policy.policy import Policy as Policy
     from welmax.policy.storage import load as load
     from welmax.scoring.designs.base import Design as Design
-    from welmax.scoring.designs.base import Fitted as Fitted
-    from welmax.scoring.scores import Scores as Scores
-    from welmax.scoring.scores import score as score
+    from welmax.scoring.designs.base import Terms as Terms
+    from welmax.study.observations import Observations as Observations
     from welmax.study.study import Study as Study
     from welmax_policies import Cells as Cells
     from welmax_policies import Constant as Constant

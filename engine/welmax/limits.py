@@ -10,9 +10,12 @@ REMEDY = {
 }
 
 
-def check_size(**counts: int) -> None:
+def check_size(column: str | None = None, **counts: int) -> None:
+    where = f" in {column!r}" if column else ""
     for what, count in counts.items():
         if count > MOST[what]:
-            raise InputError(f"There are {count:,} {what}, and the limit is {MOST[what]:,}. {REMEDY[what]}")
+            raise InputError(
+                f"There are {count:,} {what}{where}, and the limit is {MOST[what]:,}. {REMEDY[what]}"
+            )
     if counts.get("rows") == 0:
         raise InputError("The data has no rows.")

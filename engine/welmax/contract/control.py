@@ -5,7 +5,7 @@ import math
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -34,6 +34,10 @@ class Control:
     def stopped(self) -> bool:
         """True after the deadline or Ctrl-C: return the best rule so far."""
         return self.interrupt.is_set() or self.remaining() == 0
+
+    def sharing(self, share: float) -> "Control":
+        """A control for a step that may use this share of the time that is left."""
+        return replace(self, deadline=time.time() + share * self.remaining())
 
     def report(self, rule: Rule | None, bound: float = math.inf) -> None:
         """Pass on a better rule, a tighter bound, or both."""

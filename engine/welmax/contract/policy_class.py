@@ -5,7 +5,7 @@ import functools
 import typing
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -13,7 +13,7 @@ from welmax.arrays import Name
 from welmax.contract.features import Column
 from welmax.contract.rule import Rule
 from welmax.contract.solver import Solver
-from welmax.errors import InputError
+from welmax.errors import InputError, unknown
 
 
 @dataclass(frozen=True)
@@ -66,14 +66,37 @@ class PolicyClass:
     def listed_features(self) -> Sequence[Name] | None:
         return getattr(self, "features", None)
 
+    def columns_among(self, columns: Sequence[Column]) -> list[Column]:
+        """The columns that this class looks at, in its own order."""
+        by_name = {column.name: column for column in columns}
+        wanted = by_name if self.listed_features is None else dict.fromkeys(self.listed_features)
+        for name in wanted:
+            if name not in by_name:
+                raise unknown("feature", name, by_name)
+        return [by_name[name] for name in wanted]
+
     def vc_dimension(self, columns: Sequence[Column], rows: int) -> float | None:
         """The VC dimension with two arms, or an upper bound on it. It ranks classes by simplicity."""
         return None
 
     @classmethod
-    def defaults(cls, shape: Shape) -> Sequence[Self]:
+    def defaults(cls, shape: Shape) -> "Sequence[PolicyClass | Smoothed]":
         """The members that `learn` tries when given no classes. Only built-in classes are asked."""
         return ()
+
+
+@dataclass(frozen=True)
+class Smoothed:
+    """A candidate for `learn`: the class, fitted to a regression of the rewards on the features.
+
+    That removes noise where the effect is smooth and blurs it where it is not, so it should compete with
+    the plain class. Both are judged on the raw rewards.
+    """
+
+    policy_class: PolicyClass
+
+    def __str__(self) -> str:
+        return f"smoothed({self.policy_class})"
 
 
 def _fields(kind: type) -> tuple[dataclasses.Field[Any], ...]:

@@ -1,6 +1,7 @@
 """How a policy class is searched."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -37,6 +38,13 @@ class Solver(ABC):
     @abstractmethod
     def solve(self, policy_class: Any, problem: Problem) -> Answer:
         """Find the best rule in the class. Return soon after `problem.control.stopped()` turns true."""
+
+    def parts(self, policy_class: Any, problem: Problem, workers: int) -> "Sequence[Solver]":
+        """Solvers that between them search the whole class, for a cluster to run side by side.
+
+        The best of their rules wins; among equals, the one with the fewest segments, then the first.
+        """
+        return [self]
 
     def declines(self, policy_class: "PolicyClass | Any", problem: Problem) -> str | None:
         """Why this solver cannot take the problem, or None if it can."""

@@ -44,6 +44,10 @@ class Budget(Constraint):
         return f"budget({amount})" if self.arm is None else f"budget({amount}, arm={self.arm!r})"
 
     @property
+    def amount(self) -> float:
+        return float(self.share or self.spend or 0)
+
+    @property
     def columns(self) -> Sequence[Name]:
         return columns_in(self.cost)
 
@@ -52,9 +56,9 @@ class Budget(Constraint):
             yield Limit("share", _receives(people, self.arm), self.share)
             return
         cost = people.cost if self.cost is None else per_arm(self.cost, people.table, people.arms, "cost", 0)
-        if cost is None or self.spend is None:
+        if cost is None:
             raise InputError("A Budget on spend needs costs. Give it cost=, or give the study a cost.")
-        yield Limit("spend", cost if self.arm is None else cost * _receives(people, self.arm), self.spend)
+        yield Limit("spend", cost if self.arm is None else cost * _receives(people, self.arm), self.amount)
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,12 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
+from numbers import Real
 from typing import Literal
 
 import numpy as np
-from joblib import cpu_count
 
 from welmax.arrays import Floats
 from welmax.contract.control import Control
@@ -20,6 +19,7 @@ from welmax.errors import InfeasibleError, InputError, PluginError, WelmaxError
 from welmax.optimise.task import Task
 from welmax.plugins.registry import only, registry
 from welmax.policy.policy import Policy
+from welmax.workers import count_cores
 
 Status = Literal["optimal", "not proved", "time limit", "interrupted"]
 
@@ -64,10 +64,7 @@ class Solution:
 def start_clock(time_limit: float | None, n_jobs: int) -> Control:
     if time_limit is not None and not (isinstance(time_limit, Real) and time_limit >= 0):
         raise InputError(f"time_limit={time_limit!r} is not allowed. Give seconds, or None for no limit.")
-    if not isinstance(n_jobs, Integral) or n_jobs == 0:
-        raise InputError(f"n_jobs={n_jobs!r} is not allowed. Give a number of cores, or -1 for all.")
-    threads = int(n_jobs) if n_jobs > 0 else max(1, cpu_count() + 1 + int(n_jobs))
-    return Control(time.time() + (math.inf if time_limit is None else time_limit), threads)
+    return Control(time.time() + (math.inf if time_limit is None else time_limit), count_cores(n_jobs))
 
 
 def check_class(policy_class: object) -> PolicyClass:
@@ -96,7 +93,9 @@ def search(
     control: Control,
     wanted: str | Solver | None = None,
     progress: Callable[[Progress], None] | None = None,
+    rivals: Sequence[Rule] = (),
 ) -> Solution:
+    """`rivals` are rules found earlier, to fall back on if the search is cut short."""
     started = time.perf_counter()
     offset = float(task.people.weights @ rewards[:, 0])
     best_value, best_bound = -math.inf, math.inf
@@ -127,7 +126,11 @@ def search(
         status, bound = "optimal", value
     else:
         status = "not proved"
-    policy, seconds = task.policy(policy_class, answer.rule), time.perf_counter() - started
+    rule = answer.rule
+    if status != "optimal":
+        rule = max([rule, *filter(problem.feasible, rivals)], key=problem.value)
+        value = problem.value(rule)
+    policy, seconds = task.policy(policy_class, rule), time.perf_counter() - started
     return Solution(
         policy, offset + value, offset + max(bound, value), status, solver.name, seconds, answer.notes
     )

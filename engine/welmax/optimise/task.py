@@ -12,7 +12,7 @@ from welmax.contract.features import Features
 from welmax.contract.policy_class import PolicyClass
 from welmax.contract.problem import TOLERANCE, Problem
 from welmax.contract.rule import Rule
-from welmax.errors import InputError, unknown
+from welmax.errors import InputError
 from welmax.policy.eligibility import Eligible, allowed_arms, masked
 from welmax.policy.policy import Policy
 
@@ -38,21 +38,13 @@ class Task:
     constraints: tuple[Constraint, ...]
     masks: tuple[Eligible, ...]
     allowed: Bools
-    unlisted: frozenset[Name] = frozenset()
-    """Columns that a class sees only if it lists them."""
 
     @classmethod
-    def of(
-        cls,
-        features: Features,
-        people: People,
-        constraints: Sequence[Constraint | Eligible],
-        unlisted: Iterable[Name] = (),
-    ) -> "Task":
+    def of(cls, features: Features, people: People, constraints: Sequence[Constraint | Eligible]) -> "Task":
         masks = tuple(each for each in constraints if isinstance(each, Eligible))
         linear = tuple(each for each in constraints if isinstance(each, Constraint))
         allowed = allowed_arms(masks, people.table, people.arms)
-        return cls(features, people, linear, masks, allowed, frozenset(unlisted))
+        return cls(features, people, linear, masks, allowed)
 
     def take(self, rows: Ints) -> "Task":
         people, allowed = self.people.take(rows), self.allowed[rows]
@@ -60,16 +52,14 @@ class Task:
 
     def without(self, constraint: Constraint | Eligible) -> "Task":
         kept = [each for each in (*self.constraints, *self.masks) if each is not constraint]
-        return Task.of(self.features, self.people, kept, self.unlisted)
+        return Task.of(self.features, self.people, kept)
+
+    def under(self, constraint: Constraint) -> "Task":
+        return replace(self, constraints=(*self.constraints, constraint))
 
     def seen_by(self, policy_class: PolicyClass) -> Features:
-        names = [column.name for column in self.features.columns]
-        listed = policy_class.listed_features
-        for name in listed or ():
-            if name not in names:
-                raise unknown("feature", name, names)
-        wanted = [name for name in names if name not in self.unlisted] if listed is None else listed
-        return self.features.select([names.index(name) for name in dict.fromkeys(wanted)])
+        columns = self.features.columns
+        return self.features.select([columns.index(column) for column in policy_class.columns_among(columns)])
 
     def assign(self, policy_class: PolicyClass, rule: Rule) -> Ints:
         return masked(rule.assign(self.seen_by(policy_class).values), self.allowed)

@@ -21,6 +21,13 @@ class Eligible:
     column: Name
     arm: Label | None = None
 
+    def __str__(self) -> str:
+        return (
+            f"eligible({self.column!r})"
+            if self.arm is None
+            else f"eligible({self.column!r}, arm={self.arm!r})"
+        )
+
     @property
     def columns(self) -> tuple[Name, ...]:
         return (self.column,)

@@ -1,0 +1,1 @@
+"""Showing results: text, plots, tables and the report."""

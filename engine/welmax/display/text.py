@@ -1,0 +1,38 @@
+"""Plain text and plain data."""
+
+import json
+from typing import Any
+
+import pandas as pd
+
+
+def paragraphs(*parts: str | None) -> str:
+    return "\n\n".join(part for part in parts if part)
+
+
+def format_number(number: float) -> str:
+    return f"{number:z,.0f}" if abs(number) >= 1000 else f"{number:z.3g}"
+
+
+def format_table(table: pd.DataFrame | None) -> str | None:
+    """Text columns to the left, numbers to the right. The index shows only if it has a name."""
+    if table is None:
+        return None
+    table = table.reset_index() if table.index.name else table
+    columns = []
+    for name, column in table.items():
+        style = format_number if pd.api.types.is_float_dtype(column) else str
+        cells = [str(name), *("" if pd.isna(value) else style(value) for value in column)]
+        numeric = pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column)
+        width = max(map(len, cells))
+        columns.append([cell.rjust(width) if numeric else cell.ljust(width) for cell in cells])
+    return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
+
+
+def records(table: pd.DataFrame | None) -> list[dict[str, Any]] | None:
+    """A table as JSON-ready rows."""
+    if table is None:
+        return None
+    table = table.reset_index() if table.index.name else table
+    rows: list[dict[str, Any]] = json.loads(table.to_json(orient="records", double_precision=15))
+    return rows

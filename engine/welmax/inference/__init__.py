@@ -1,0 +1,1 @@
+"""What a rule is worth, and how sure that is."""

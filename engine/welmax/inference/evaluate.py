@@ -1,0 +1,135 @@
+"""The worth of a given rule, on rows that had no part in making it."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from welmax.arrays import Floats, Ints, Label
+from welmax.contract.constraint import arm_index
+from welmax.data.values import labels
+from welmax.display.text import format_table, paragraphs, records
+from welmax.errors import InputError
+from welmax.inference.diagnostics import Diagnostics
+from welmax.inference.estimate import Estimate
+from welmax.inference.evidence import Evidence, arm_shares
+from welmax.inference.fingerprint import fingerprint
+from welmax.inference.scores import score
+from welmax.inference.segments import segment_table
+from welmax.policy.policy import Policy
+from welmax.study.study import Study, check_study
+from welmax.workers import Reporter
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    gain: Estimate
+    """Per person and net of cost, over `against`."""
+    against: str
+    shares: dict[Label, float]
+    """The share of people given each arm."""
+    segments: pd.DataFrame | None
+    """A row per leaf or cell, with the gain there. None for a column of assignments, or in sample."""
+    diagnostics: Diagnostics
+    in_sample: bool
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self) | {"segments": records(self.segments)}
+
+    def __repr__(self) -> str:
+        shares = ", ".join(f"{arm}: {share:.1%}" for arm, share in self.shares.items())
+        warning = "This is in sample, so it overstates the gain." if self.in_sample else None
+        summary = f"Gain per person over {self.against}: {self.gain}\nShare given each arm: {shares}"
+        return paragraphs(summary, warning, format_table(self.segments), "\n".join(self.diagnostics.notes))
+
+
+def evaluate(
+    policy: Any,
+    study: Study,
+    against: Any = None,
+    in_sample: bool = False,
+    outcome_model: Any = None,
+    propensity_model: Any = None,
+    folds: int = 5,
+    random_state: int | None = 0,
+    n_jobs: int = -1,
+    progress: Reporter | None = None,
+) -> Evaluation:
+    """The gain of `policy` over `against`, which by default is the baseline for everyone.
+
+    Each may be a rule, the name of a column of arms, or an arm for each row. The treatment's own column
+    stands for current practice. The rows that a rule was learned from are refused unless `in_sample`.
+    """
+    seen = any(_learned_from(each, check_study(study)) for each in (policy, against))
+    if seen and not in_sample:
+        raise InputError(
+            "These are the rows that the rule was learned from, which would overstate its gain. Use result.gain, "
+            "learn with test_size, or evaluate on new data. To go ahead anyway, pass in_sample=True (--in-sample)."
+        )
+    ours = _assignment(policy, study)
+    theirs = np.zeros_like(ours) if against is None else _assignment(against, study)
+    scores = score(study, outcome_model, propensity_model, folds, random_state, n_jobs, progress)
+    evidence = scores.evidence
+    (our_values, our_arms), (their_values, their_arms) = (_welfare(each, evidence) for each in (ours, theirs))
+    values, change = our_values - their_values, our_arms - their_arms
+
+    segments = None
+    if isinstance(policy, Policy) and not seen:
+        segments = segment_table(policy, evidence, values, change)
+    return Evaluation(
+        gain=evidence.sampling.estimate(values, allowance=evidence.allowance(change)),
+        against=_describe(against, study),
+        shares=arm_shares(study, ours, study.data.weights),
+        segments=segments,
+        diagnostics=scores.diagnostics,
+        in_sample=seen,
+    )
+
+
+def _learned_from(policy: Any, study: Study) -> bool:
+    if not (isinstance(policy, Policy) and policy.fingerprints):
+        return False
+    return fingerprint(policy, study, np.arange(len(study))) in policy.fingerprints
+
+
+def _assignment(given: Any, study: Study) -> Ints:
+    if isinstance(given, Policy):
+        codes, arms = (
+            given.assign(study.columns(given.inputs if given.width is None else study.features)),
+            given.arms,
+        )
+    elif isinstance(given, str) or np.ndim(given) == 1:
+        column = study.aligned(given, "assignments")
+        codes, arms, _ = labels(column)
+        if (codes < 0).any():
+            raise InputError(f"{column.name!r} gives no arm to {(codes < 0).sum():,} rows. Fill them in.")
+    else:
+        raise InputError(
+            f"Cannot evaluate {given!r:.60}. Pass a rule, a column's name, or an arm for each row."
+        )
+    used = np.unique(codes)
+    return np.array([arm_index(arms[code], study.arms) for code in used])[np.searchsorted(used, codes)]
+
+
+def _welfare(assignment: Ints, evidence: Evidence) -> tuple[Floats, Floats]:
+    """Each person's reward under the assignment, and the arms whose estimated rewards that draws on."""
+    study, allocation = evidence.study, evidence.allocation(assignment)
+    if not np.array_equal(assignment, study.data.treatment):
+        return evidence.values(allocation), allocation
+    # Current practice is no function of X, so the rewards do not apply; its outcomes were simply observed.
+    if study.design_name != "unconfounded":
+        raise InputError(
+            f"Current practice cannot be valued in the {study.design_name} design, since take-up is confounded. "
+            "Compare with a rule, or with the baseline."
+        )
+    observed = (-1 if study.minimize else 1) * evidence.scored.details["y"]
+    return observed - (allocation * study.costs).sum(axis=1), np.zeros_like(allocation)
+
+
+def _describe(against: Any, study: Study) -> str:
+    if against is None:
+        return f"{study.treatment} = {study.baseline} for everyone"
+    if isinstance(against, str):
+        return "current practice" if against == study.treatment else f"the assignments in {against}"
+    return "the other rule"

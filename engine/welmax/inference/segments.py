@@ -1,0 +1,40 @@
+"""The gain in each leaf or cell of a rule."""
+
+from dataclasses import asdict
+
+import numpy as np
+import pandas as pd
+
+from welmax.arrays import Floats
+from welmax.inference.evidence import Evidence
+from welmax.policy.policy import Policy
+
+
+def segment_table(policy: Policy, evidence: Evidence, values: Floats, change: Floats) -> pd.DataFrame | None:
+    """`values` are the per-person gains of a `change` in allocation. Numbered as the rule prints.
+
+    Beside the gain stands each arm's gain over the baseline, which also speaks for the untreated.
+    """
+    segments, study = policy.rule.segments(), evidence.study
+    if not segments:
+        return None
+    table = study.columns(policy.inputs if policy.width is None else study.features)
+    place = policy.locate(table)[evidence.scored.rows]
+    rows = []
+    for index, segment in enumerate(segments):
+        inside = np.flatnonzero(place == index)
+        row = {
+            "who": segment.describe(policy.columns) or ("everyone else" if index else "everyone"),
+            "arm": policy.arms[segment.arm],
+            "rows": len(inside),
+            "share": evidence.sampling.mean(place == index),
+        }
+        if row["share"]:
+            part = evidence.take(inside)
+            gain = asdict(part.sampling.estimate(values[inside], allowance=part.allowance(change[inside])))
+            row |= {"gain": gain.pop("value"), **gain}
+            for arm, label in enumerate(study.arms[1:], 1):
+                if_given = part.gain(part.allocation(arm), part.allocation(0))
+                row |= {f"gain if {label}": if_given.value, f"std_error if {label}": if_given.std_error}
+        rows.append(row)
+    return pd.DataFrame(rows, index=pd.RangeIndex(1, len(rows) + 1, name="segment"))

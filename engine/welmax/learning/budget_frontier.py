@@ -1,0 +1,173 @@
+"""Held-out gain against budget: readable rules, beside ranking people by their predicted effect."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from welmax.arrays import Floats, Ints, Label
+from welmax.contract.problem import chosen
+from welmax.data.per_arm import PerArm
+from welmax.display.text import format_table
+from welmax.errors import InputError
+from welmax.inference.estimate import Estimate
+from welmax.learning.candidates import Candidate, Classes
+from welmax.learning.procedure import Procedure
+from welmax.learning.selection import Selection
+from welmax.learning.setup import set_up
+from welmax.learning.smoothing import fit_gains
+from welmax.learning.trial import Trial
+from welmax.optimise.constraints import Budget
+from welmax.optimise.search import start_clock
+from welmax.optimise.task import Constraints, as_constraints
+from welmax.policy.policy import Policy
+from welmax.scoring.crossfit import net_rewards
+from welmax.study.folds import rows_of
+from welmax.study.study import Study
+from welmax.workers import Reporter
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+SHARES = (0.1, 0.2, 0.3, 0.5, 0.75, 1.0)
+MULTIPLES = (0.25, 0.5, 1.0, 1.5, 2.0, 3.0)
+
+
+@dataclass(frozen=True, repr=False)
+class Frontier:
+    table: pd.DataFrame
+    """A row per budget and method ("rule" or "ranking"): the held-out gain, and the budget really used."""
+    policies: dict[float, Policy]
+    """The readable rule at each budget."""
+    measure: str
+    """What the budget limits: "share" or "spend"."""
+
+    def plot(self, axes: "Axes | None" = None) -> "Axes":
+        from welmax.display.plots import plot_frontier
+
+        return plot_frontier(self, axes)
+
+    def __repr__(self) -> str:
+        return f"Held-out gain per person, by budget ({self.measure}):\n{format_table(self.table)}"
+
+
+def frontier(
+    study: Study,
+    shares: Iterable[float] | None = None,
+    spends: Iterable[float] | None = None,
+    arm: Label | None = None,
+    cost: PerArm | None = None,
+    classes: Classes = None,
+    constraints: Constraints = (),
+    selection: Selection | None = None,
+    folds: int = 5,
+    outcome_model: Any = None,
+    propensity_model: Any = None,
+    time_limit: float | None = None,
+    n_jobs: int = -1,
+    random_state: int | None = 0,
+    progress: Reporter | None = None,
+) -> Frontier:
+    """Run `learn` at each budget, given as `shares` of people or as `spends` per person.
+
+    `arm` and `cost` are those of `Budget`. The ranking obeys the budget and eligibility, but no other
+    constraint. The nuisance models are fitted once for all budgets.
+    """
+    if shares is not None and spends is not None:
+        raise InputError("Give the frontier either shares or spends.")
+    if spends is None:
+        budgets = [
+            Budget(share=share, arm=arm, cost=cost) for share in (SHARES if shares is None else shares)
+        ]
+    else:
+        budgets = [Budget(spend=spend, arm=arm, cost=cost) for spend in spends]
+    if not budgets:
+        raise InputError("The frontier needs at least one budget.")
+    every, models = (*as_constraints(constraints), budgets[0]), (outcome_model, propensity_model)
+    procedure = set_up(
+        study, classes, every, selection, folds, *models, time_limit, n_jobs, random_state, progress
+    )
+    return _trace(procedure, budgets[0], budgets)
+
+
+def around_budget(
+    procedure: Procedure, candidate: Candidate, budget: Budget, time_limit: float | None
+) -> Frontier:
+    """One class's frontier at multiples of a budget, with the nuisance fits that are already made."""
+    if budget.share is None:
+        budgets = [replace(budget, spend=multiple * budget.amount) for multiple in MULTIPLES]
+    else:
+        budgets = [
+            replace(budget, share=min(1.0, round(multiple * budget.share, 9))) for multiple in MULTIPLES
+        ]
+    fitter = replace(procedure.fitter, control=start_clock(time_limit, procedure.fitter.control.threads))
+    return _trace(Procedure(fitter, [candidate], procedure.selection), budget, budgets)
+
+
+def _trace(procedure: Procedure, placeholder: Budget, budgets: Sequence[Budget]) -> Frontier:
+    by_amount = {budget.amount: budget for budget in sorted(budgets, key=lambda budget: budget.amount)}
+    task, control = procedure.fitter.task.without(placeholder), procedure.fitter.control
+    rows, policies, predictions = [], {}, None
+    for done, (amount, budget) in enumerate(by_amount.items()):
+        fitter = procedure.fitter.for_task(task.under(budget))
+        step = replace(
+            procedure, fitter=replace(fitter, control=control.sharing(1 / (len(by_amount) - done)))
+        )
+        trial = Trial.outer_loop(step)
+        choice = step.choice(trial.sample, trial.returned)
+        policies[amount] = choice.policy
+
+        evidence, predictions = trial.evidence, predictions or _predicted_gains(trial)
+        load = next(budget.limits(task.people)).load
+        ranked = _by_ranking(trial, predictions, load, amount)
+        by_ranking = evidence.gain(evidence.allocation(ranked), evidence.allocation(0))
+        for method, name, gain, assignment in (
+            ("rule", str(trial.returned.candidate), trial.gain(), trial.assignment),
+            ("ranking", "", by_ranking, ranked),
+        ):
+            used = evidence.sampling.mean(chosen(load[evidence.scored.rows], assignment))
+            rows.append({"budget": amount, "method": method, **_columns(gain), "used": used, "class": name})
+    return Frontier(pd.DataFrame(rows), policies, "spend" if placeholder.share is None else "share")
+
+
+def _columns(gain: Estimate) -> dict[str, float]:
+    return {"gain" if name == "value" else name: figure for name, figure in asdict(gain).items()}
+
+
+def _predicted_gains(trial: Trial) -> list[Floats]:
+    """For each fold, everyone's gains as predicted without that fold. A barred arm is never worth it."""
+    crossfit, task = trial.fitter.crossfit, trial.fitter.task
+    predictions = []
+    for winner in trial.winners:
+        scored = crossfit.within(winner.sample)
+        features, data = task.features.take(scored.rows), crossfit.study.data.take(scored.rows)
+        predict = fit_gains(features, data, net_rewards(crossfit.study, scored), scored.noise)
+        gains = predict(task.features.values)
+        # Equal predictions are ranked by lot, so that the budget can still be used up.
+        lots = np.random.default_rng(0).random((len(gains), 1))
+        predictions.append(np.where(task.allowed, gains * (1 + 1e-6 * lots), -np.inf))
+    return predictions
+
+
+def _by_ranking(trial: Trial, predictions: Sequence[Floats], load: Floats, amount: float) -> Ints:
+    """Give each person their best arm net of a price on the budget, set where the training rows just meet it."""
+    assignments = []
+    for gains, split in zip(predictions, trial.splits, strict=True):
+        train, held_out = rows_of(split.train), rows_of(split.held_out)
+        price = _clearing_price(
+            gains[train], load[train], trial.fitter.task.people.take(train).weights, amount
+        )
+        assignments.append(np.argmax(gains[held_out] - price * load[held_out], axis=1))
+    return np.concatenate(assignments)
+
+
+def _clearing_price(gains: Floats, load: Floats, weights: Floats, amount: float) -> float:
+    # Bisect on the logarithm, since the price may have any scale.
+    low, high = -100.0, 100.0
+    for _ in range(45):
+        middle = (low + high) / 2
+        used = weights @ chosen(load, np.argmax(gains - np.exp(middle) * load, axis=1))
+        low, high = (middle, high) if used > amount else (low, middle)
+    return float(np.exp(high))

@@ -1,0 +1,132 @@
+"""Fitting candidates to samples: each pair once, side by side, inside one time limit."""
+
+import logging
+import signal
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from welmax.arrays import Floats, Ints
+from welmax.contract.control import Control
+from welmax.contract.policy_class import PolicyClass
+from welmax.contract.rule import Rule
+from welmax.errors import InfeasibleError
+from welmax.learning.candidates import Candidate
+from welmax.learning.smoothing import smooth
+from welmax.optimise.search import Solution, search
+from welmax.optimise.task import Task
+from welmax.scoring.crossfit import CrossFit, net_rewards
+from welmax.study.folds import Sample, rows_of
+from welmax.study.observations import Observations
+
+Job = tuple[Candidate, Sample]
+
+
+@dataclass(frozen=True)
+class Fitter:
+    crossfit: CrossFit
+    task: Task
+    control: Control
+    rewards: dict[tuple[Sample, bool], Floats]
+    """Raw and smoothed, for `rows_of(sample)`. They do not depend on the constraints, so tasks share them."""
+    fits: dict[Job, Solution | InfeasibleError]
+
+    def for_task(self, task: Task) -> "Fitter":
+        return replace(self, task=task, fits={})
+
+    def solution(self, candidate: Candidate, sample: Sample) -> Solution:
+        fit = self.fits[candidate, sample]
+        if isinstance(fit, InfeasibleError):
+            raise fit
+        return fit
+
+    def assign(self, candidate: Candidate, sample: Sample, rows: Ints) -> Ints:
+        """The arms that the rule fitted on `sample` gives to other rows."""
+        rule = self.solution(candidate, sample).policy.rule
+        return self.task.take(rows).assign(candidate.policy_class, rule)
+
+    def fit(
+        self, jobs: Sequence[Job], later: int = 0, rivals: Mapping[Job, Sequence[Rule]] | None = None
+    ) -> None:
+        """Leave time for `later` more jobs. A search that is cut short may fall back on one of its `rivals`."""
+        jobs = [job for job in dict.fromkeys(jobs) if job not in self.fits]
+        self._prepare_rewards(jobs)
+        workers = self.crossfit.workers
+        control = replace(self.control, threads=max(1, workers.count // max(1, len(jobs))))
+        arguments = [
+            (
+                candidate.policy_class,
+                sample,
+                self.rewards[sample, candidate.smoothed],
+                control,
+                min(1.0, workers.count / (len(jobs) - done + later * workers.count)),
+                (rivals or {}).get((candidate, sample), ()),
+            )
+            for done, (candidate, sample) in enumerate(jobs)
+        ]
+        with _stopping_searches(control):
+            self.fits.update(
+                zip(jobs, workers.map("Searching for rules", _solve, self.task, arguments), strict=True)
+            )
+
+    def _prepare_rewards(self, jobs: Sequence[Job]) -> None:
+        wanted = dict.fromkeys((sample, candidate.smoothed) for candidate, sample in jobs)
+        to_smooth = []
+        for sample, smoothed in wanted:
+            if (sample, smoothed) not in self.rewards:
+                scored = self.crossfit.within(sample)
+                rewards = self.rewards.setdefault((sample, False), net_rewards(self.crossfit.study, scored))
+                if smoothed:
+                    to_smooth.append((sample, rewards, scored.noise))
+        shared = (self.task, self.crossfit.study.data)
+        results = self.crossfit.workers.map("Smoothing rewards", _smooth, shared, to_smooth)
+        self.rewards.update({(job[0], True): result for job, result in zip(to_smooth, results, strict=True)})
+
+
+def _smooth(shared: tuple[Task, Observations], sample: Sample, rewards: Floats, noise: Floats) -> Floats:
+    (task, data), rows = shared, rows_of(sample)
+    return smooth(task.features.take(rows), data.take(rows), rewards, noise)
+
+
+def _solve(
+    task: Task,
+    policy_class: PolicyClass,
+    sample: Sample,
+    rewards: Floats,
+    control: Control,
+    time_share: float,
+    rivals: Sequence[Rule],
+) -> Solution | InfeasibleError:
+    try:
+        return search(
+            policy_class, task.take(rows_of(sample)), rewards, control.sharing(time_share), rivals=rivals
+        )
+    except InfeasibleError as error:
+        return error
+
+
+@contextmanager
+def _stopping_searches(control: Control) -> Iterator[None]:
+    """The first Ctrl-C acts as the time limit, so that a result is still returned. An error stops them too."""
+
+    def on_interrupt(*_: object) -> None:
+        if control.interrupt.is_set():
+            raise KeyboardInterrupt
+        control.interrupt.set()
+        logging.getLogger("welmax").warning(
+            "Finishing with the best rules so far. Press Ctrl-C again to quit."
+        )
+
+    ours = threading.current_thread() is threading.main_thread()
+    ours = ours and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    if ours:
+        signal.signal(signal.SIGINT, on_interrupt)
+    try:
+        yield
+    except BaseException:
+        control.interrupt.set()
+        raise
+    finally:
+        if ours:
+            signal.signal(signal.SIGINT, signal.default_int_handler)

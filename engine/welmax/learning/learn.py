@@ -1,0 +1,113 @@
+"""The main job: from a study to a rule and its honest gain."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from welmax.inference.diagnostics import diagnose
+from welmax.inference.evidence import arm_shares
+from welmax.inference.segments import segment_table
+from welmax.learning.budget_frontier import around_budget
+from welmax.learning.candidates import Classes
+from welmax.learning.procedure import Choice
+from welmax.learning.result import Result
+from welmax.learning.selection import Selection
+from welmax.learning.setup import set_up
+from welmax.learning.trial import Trial
+from welmax.optimise.constraints import Budget
+from welmax.optimise.task import Constraints
+from welmax.study.folds import check_share
+from welmax.study.study import Study
+from welmax.workers import Reporter
+
+
+def learn(
+    study: Study,
+    classes: Classes = None,
+    constraints: Constraints = (),
+    selection: Selection | None = None,
+    test_size: float | None = None,
+    folds: int = 5,
+    outcome_model: Any = None,
+    propensity_model: Any = None,
+    time_limit: float | None = None,
+    n_jobs: int = -1,
+    random_state: int | None = 0,
+    progress: Reporter | None = None,
+) -> Result:
+    """Find the best rule in each class, choose among them on held-out rows, and estimate the gain.
+
+    classes: the policy classes that compete; by default, a set sized from the data's shape.
+    test_size: a share of rows to set aside, for an interval that is exact for the returned rule.
+        Without it all rows train the rule, and the gain comes from rerunning everything in an outer loop.
+    outcome_model, propensity_model: any scikit-learn estimators, or a registered learner's name.
+    time_limit: seconds for the whole call. Searches then return their best rules so far.
+    progress: called with a stage's name, the jobs done and the jobs in all.
+    """
+    if test_size is not None:
+        check_share("test_size", test_size)
+    models = (outcome_model, propensity_model)
+    procedure = set_up(
+        study, classes, constraints, selection, folds, *models, time_limit, n_jobs, random_state, progress
+    )
+    trial = Trial.outer_loop(procedure) if test_size is None else Trial.on_test_rows(procedure, test_size)
+    choice = procedure.choice(trial.sample, trial.returned)
+
+    evidence, task = trial.evidence, procedure.fitter.task
+    allocation = evidence.allocation(trial.assignment)
+    change = allocation - evidence.allocation(0)
+    diagnostics = diagnose(evidence, procedure.fitter.crossfit.scorer.design.assumption)
+    spend = (allocation * study.costs[evidence.scored.rows]).sum(axis=1)
+    budget = next((each for each in task.constraints if isinstance(each, Budget)), None)
+    settings = {
+        "classes": [str(candidate) for candidate in procedure.candidates],
+        "constraints": [str(constraint) for constraint in (*task.constraints, *task.masks)],
+        "selection": str(procedure.selection),
+        "test_size": test_size,
+        "folds": folds,
+        "outcome_model": None if outcome_model is None else str(outcome_model),
+        "propensity_model": None if propensity_model is None else str(propensity_model),
+        "time_limit": time_limit,
+        "random_state": random_state,
+    }
+    return Result(
+        **vars(choice),
+        gain=trial.gain(),
+        gain_over_constant=trial.gain_over_constant(),
+        gain_method="outer loop" if test_size is None else "test rows",
+        shares=arm_shares(study, task.assign(choice.selected, choice.policy.rule), study.data.weights),
+        held_out_shares=arm_shares(study, trial.assignment, evidence.sampling.weights),
+        held_out_spend=evidence.sampling.mean(spend) if study.costs.any() else None,
+        constraints=trial.constraint_table(),
+        segments=segment_table(choice.policy, evidence, evidence.values(change), change)
+        if test_size
+        else None,
+        diagnostics=replace(diagnostics, stability=trial.stability(procedure.splits(trial.sample))),
+        study=study,
+        settings=settings,
+        _frontier=budget and partial(around_budget, procedure, trial.returned.candidate, budget, time_limit),
+    )
+
+
+def select(
+    study: Study,
+    classes: Classes = None,
+    constraints: Constraints = (),
+    selection: Selection | None = None,
+    folds: int = 5,
+    outcome_model: Any = None,
+    propensity_model: Any = None,
+    time_limit: float | None = None,
+    n_jobs: int = -1,
+    random_state: int | None = 0,
+) -> Choice:
+    """The rule that `learn` returns, in under half the time but with no estimate of its gain.
+
+    It is for simulations, and for loops that judge the rule themselves.
+    """
+    models = (outcome_model, propensity_model)
+    procedure = set_up(
+        study, classes, constraints, selection, folds, *models, time_limit, n_jobs, random_state, None
+    )
+    everyone = procedure.fitter.crossfit.folds.everyone
+    return procedure.choice(everyone, procedure.run(everyone)[0])

@@ -1,0 +1,137 @@
+"""What `learn` returns."""
+
+import os
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import pandas as pd
+
+from welmax.arrays import Label
+from welmax.display.text import format_number, format_table, paragraphs, records
+from welmax.inference.diagnostics import Diagnostics
+from welmax.inference.estimate import ZERO, Estimate
+from welmax.learning.budget_frontier import Frontier
+from welmax.learning.procedure import Choice
+from welmax.study.study import Study
+
+
+@dataclass(frozen=True, repr=False)
+class Result(Choice):
+    """Gains are per person, net of cost, in the outcome's units, and positive when good."""
+
+    gain: Estimate
+    """Over giving everyone the baseline."""
+    gain_over_constant: Estimate
+    """Over the best untargeted allocation: is targeting worth it?"""
+    gain_method: Literal["outer loop", "test rows"]
+    shares: dict[Label, float]
+    """The share of the study's people to whom the rule gives each arm."""
+    held_out_shares: dict[Label, float]
+    """The same for people whom the rule had not seen: the test rows, or each fold under its own rule."""
+    held_out_spend: float | None
+    """The mean cost per held-out person, if the study has costs."""
+    constraints: pd.DataFrame | None
+    """A row per constraint: its limit, the held-out figure, and the gain that it forgoes."""
+    segments: pd.DataFrame | None
+    """With `test_size`, a row per leaf or cell, with its gain on the test rows."""
+    diagnostics: Diagnostics
+    study: Study
+    settings: dict[str, Any]
+    """The arguments of `learn`, as plain values."""
+    _frontier: Callable[[], Frontier] | None
+
+    @cached_property
+    def frontier(self) -> Frontier | None:
+        """With a budget, the chosen class's gain at budgets around it. It is computed on first use."""
+        return self._frontier() if self._frontier else None
+
+    @property
+    def verdict(self) -> str:
+        """Whether targeting is worth it, in a sentence."""
+        limited = self.settings["constraints"]
+        rival = "the best untargeted allocation" if limited else "the best single arm for everyone"
+        extra = self.gain_over_constant
+        if extra == ZERO:
+            return f"Targeting shows no gain: no rule did better than {rival}."
+        if extra.low > 0:
+            return f"Targeting pays: the rule beats {rival} by {extra} per person."
+        return f"Targeting shows no clear gain over {rival}: the difference is {extra} per person."
+
+    @property
+    def proof(self) -> str:
+        """How far the search for the rule got, in a phrase."""
+        solution = self.solution
+        return (
+            "proved optimal" if solution.optimal else f"{solution.status}, gap {format_number(solution.gap)}"
+        )
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader must know: which of the two estimates the gain is, and what it rests on."""
+        if self.gain_method == "test rows":
+            notes = [f"The gain is this rule's, on the {self.settings['test_size']:.0%} of rows set aside."]
+        else:
+            notes = [
+                "The gain is out of sample: the whole procedure, selection too, was rerun without each fold."
+            ]
+        if self.diagnostics.stability is not None:
+            notes.append(f"Rules from different folds agree on {self.diagnostics.stability:.0%} of people.")
+        if self.diagnostics.late:
+            notes.append(f"The average effect on compliers (LATE) is {self.diagnostics.late}.")
+        return [*notes, *self.diagnostics.notes, *self.solution.notes]
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained HTML page."""
+        from welmax.display.report import write_report
+
+        write_report(self, path)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values, ready for JSON."""
+        return {
+            "rule": str(self.policy),
+            "selected": self.selected_name,
+            "optimal": self.solution.optimal,
+            "gain": asdict(self.gain),
+            "gain_over_constant": asdict(self.gain_over_constant),
+            "gain_method": self.gain_method,
+            "verdict": self.verdict,
+            "shares": self.shares,
+            "held_out_shares": self.held_out_shares,
+            "held_out_spend": self.held_out_spend,
+            "candidates": records(self.candidates),
+            "constraints": records(self.constraints),
+            "segments": records(self.segments),
+            "diagnostics": self.diagnostics.to_dict(),
+            "study": self.study.settings(),
+            "settings": self.settings,
+        }
+
+    def __repr__(self) -> str:
+        candidates = self.candidates.drop(columns=["vc_dimension", "selected"])
+        if candidates["optimal"].all():
+            candidates = candidates.drop(columns="gap")
+        candidates["class"] = self.candidates["selected"].map({True: "* ", False: "  "}) + candidates["class"]
+        net, baseline = ", net of cost" if self.study.costs.any() else "", self.policy.arm_names[0]
+        gain = f"Gain in {self.study.outcome} per person{net}, over {baseline} for everyone: {self.gain}"
+        return paragraphs(
+            repr(self.study),
+            f"Candidates, by held-out gain (* chosen):\n{format_table(candidates)}",
+            f"Rule, from {self.selected_name} ({self.proof}):\n{self.policy}",
+            f"Shares: {self._shares_text(self.shares)}\n{gain}\n{self.verdict}",
+            self._constraints_text(),
+            format_table(self.segments),
+            "\n".join(self.notes),
+        )
+
+    def _shares_text(self, shares: dict[Label, float]) -> str:
+        named = zip(self.policy.arm_names, shares.values(), strict=True)
+        return ", ".join(f"{share:.1%} get {name}" for name, share in named)
+
+    def _constraints_text(self) -> str | None:
+        if self.constraints is None:
+            return None
+        spend = "" if self.held_out_spend is None else f", at {format_number(self.held_out_spend)} per person"
+        return f"On held-out rows, {self._shares_text(self.held_out_shares)}{spend}:\n{format_table(self.constraints)}"

@@ -1,0 +1,59 @@
+"""From the user's arguments to a procedure that is ready to run."""
+
+from typing import Any
+
+from welmax.contract.constraint import People
+from welmax.errors import InputError
+from welmax.learning.candidates import Classes, gather
+from welmax.learning.fitter import Fitter
+from welmax.learning.procedure import Procedure
+from welmax.learning.selection import CrossValidation, Selection
+from welmax.optimise.search import start_clock
+from welmax.optimise.task import Constraints, Task, as_constraints, constraint_columns
+from welmax.scoring.crossfit import CrossFit
+from welmax.scoring.scorer import Scorer
+from welmax.study.folds import Folds
+from welmax.study.study import Study, check_study
+from welmax.workers import Reporter, Workers
+
+DEFAULT_CAUTION = 0.0
+FEWEST_SHARED_FOLDS = 4
+"""The outer loop and the selection each leave out a fold, and cross-fitting needs two more."""
+
+
+def set_up(
+    study: Study,
+    classes: Classes,
+    constraints: Constraints,
+    selection: Selection | None,
+    folds: int,
+    outcome_model: Any,
+    propensity_model: Any,
+    time_limit: float | None,
+    n_jobs: int,
+    random_state: int | None,
+    progress: Reporter | None,
+) -> Procedure:
+    control = start_clock(time_limit, n_jobs)
+    selection = CrossValidation(folds, DEFAULT_CAUTION) if selection is None else selection
+    if not isinstance(selection, Selection):
+        raise InputError(f"selection={selection!r} is not allowed. Use wm.CrossValidation() or wm.Holdout().")
+    scorer = Scorer.of(check_study(study), outcome_model, propensity_model, random_state)
+    shared = isinstance(selection, CrossValidation) and selection.folds == folds >= FEWEST_SHARED_FOLDS
+    workers = Workers(control.threads, progress)
+    crossfit = CrossFit(study, scorer, Folds(study.data, random_state, shared), folds, workers)
+    task = _task(study, constraints)
+    return Procedure(Fitter(crossfit, task, control, {}, {}), gather(classes, task), selection)
+
+
+def _task(study: Study, constraints: Constraints) -> Task:
+    constraints = as_constraints(constraints)
+    named = constraint_columns(constraints)
+    for role in ("outcome", "treatment"):
+        if getattr(study, role) in named:
+            raise InputError(
+                f"A constraint names the {role}, {getattr(study, role)!r}. Use a pre-treatment column."
+            )
+    cost = study.costs if study.costs.any() else None
+    people = People(study.columns(named), study.arms, study.data.weights / len(study), cost)
+    return Task.of(study.covariates.select(range(len(study.features))), people, constraints)

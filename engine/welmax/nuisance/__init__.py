@@ -1,0 +1,1 @@
+"""Models of outcomes and propensities: the defaults, and adaptors for the user's own."""

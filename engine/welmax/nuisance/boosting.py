@@ -1,0 +1,60 @@
+"""Shallow boosting on what a smooth model leaves over: steps and higher interactions."""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.ensemble import HistGradientBoostingRegressor
+
+from welmax.arrays import Floats, Ints
+
+FEWEST_ROWS = 500
+BINS = 63
+
+
+@dataclass(frozen=True)
+class Boost:
+    model: HistGradientBoostingRegressor | None = None
+    rounds: int = 0
+
+    def __call__(self, ranks: Floats) -> Floats:
+        if self.model is None:
+            return np.zeros(len(ranks))
+        stages = self.model.staged_predict(_binned(ranks))
+        return np.asarray(next(itertools.islice(stages, self.rounds - 1, None)))
+
+
+def boost(ranks: Floats, residuals: Floats, weights: Floats, units: Ints) -> Boost:
+    """Keep as many rounds as clearly help on a quarter of the units that is held back: often none."""
+    held = np.random.default_rng(0).random(units.max() + 1)[units] < 0.25
+    if len(ranks) < FEWEST_ROWS or not 0.1 < held.mean() < 0.5:
+        return Boost()
+    binned, weights = _binned(ranks), weights / weights.mean()
+    uniform = weights.min() == weights.max()
+    model = HistGradientBoostingRegressor(
+        learning_rate=0.2,
+        max_iter=150,
+        max_leaf_nodes=8,
+        min_samples_leaf=max(20, len(ranks) // 400),
+        l2_regularization=10.0,
+        early_stopping=True,
+        n_iter_no_change=4,
+        tol=0.0,
+        categorical_features=None,
+        random_state=0,
+    ).fit(
+        binned[~held],
+        residuals[~held],
+        sample_weight=None if uniform else weights[~held],
+        X_val=binned[held],
+        y_val=residuals[held],
+        sample_weight_val=None if uniform else weights[held],
+    )
+    losses = -model.validation_score_
+    best = int(np.argmin(losses))
+    clear = losses[0] - losses[best] > losses[0] / held.sum()
+    return Boost(model, best) if clear else Boost()
+
+
+def _binned(ranks: Floats) -> Floats:
+    return np.floor(ranks * BINS)

@@ -1,0 +1,97 @@
+"""The default nuisance models: a lasso on lines, curves and products, then boosting on what it leaves."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.linear_model import LogisticRegression
+
+from welmax.arrays import Floats
+from welmax.nuisance.basis import Basis
+from welmax.nuisance.boosting import boost
+from welmax.nuisance.lasso import Lasso
+from welmax.study.observations import Observations
+
+Predictor = Callable[[Floats], Floats]
+"""From X to people × arms."""
+
+MOST_ROWS = 60_000
+
+
+def fit_means(data: Observations, arms: int) -> Predictor:
+    """E[y | X, assigned]: a part that the arms share, then each arm's departure from it."""
+    data = _thinned(data, arms)
+    indicators = data.indicators(arms)
+    basis = Basis(data.X, (data.weights * (data.y - np.average(data.y, weights=data.weights)))[:, None])
+    ranks = basis.ranks(data.X)
+    terms = basis.terms(data.X, ranks)
+    count = terms.shape[1]
+
+    with_arms = np.hstack([terms, indicators[:, 1:]]) if arms > 1 else terms
+    hurdles = np.concatenate([basis.hurdles, np.full(arms - 1, 0.1)])
+    shared = Lasso(with_arms, hurdles, data.weights, data.clusters).fit(data.y)
+    slopes, intercepts = np.tile(shared.slopes[:count, None], arms), np.full(arms, shared.intercept)
+    residuals = data.y - shared.intercept - terms @ shared.slopes[:count]
+    for arm in range(arms if arms > 1 else 0):
+        rows = np.flatnonzero(data.assigned == arm)
+        clusters = None if data.clusters is None else data.clusters[rows]
+        own = Lasso(terms[rows], basis.hurdles, data.weights[rows], clusters).fit(residuals[rows])
+        slopes[:, arm] += own.slopes
+        intercepts[arm] += own.intercept
+        residuals[rows] -= own.intercept + terms[rows] @ own.slopes
+
+    rest = boost(np.hstack([ranks, indicators[:, 1:]]), residuals, data.weights, data.units())
+    used = np.flatnonzero(slopes.any(axis=1))
+
+    def predict(X: Floats) -> Floats:
+        ranks = basis.ranks(X)
+        means = intercepts + basis.terms(X, ranks, used) @ slopes[used]
+        for arm, indicator in enumerate(np.eye(arms)[:, 1:] if rest.rounds else ()):
+            means[:, arm] += rest(np.hstack([ranks, np.tile(indicator, (len(X), 1))]))
+        return np.asarray(means)
+
+    return predict
+
+
+def fit_chances(data: Observations, arms: int) -> Predictor:
+    """P(assigned | X): a logit on the terms that the lasso picks, then one boosted Newton step."""
+    data = _thinned(data, arms)
+    indicators = data.indicators(arms)
+    shares = np.average(indicators, axis=0, weights=data.weights)
+    basis = Basis(data.X, data.weights[:, None] * (indicators - shares))
+    ranks = basis.ranks(data.X)
+    terms = basis.terms(data.X, ranks)
+    free = range(arms) if arms > 2 else [1]
+
+    lasso = Lasso(terms, basis.hurdles, data.weights, data.clusters)
+    used = np.flatnonzero(np.any([lasso.fit(indicators[:, arm]).slopes for arm in free], axis=0))
+    slopes, intercepts = np.zeros((len(used), arms)), np.log(shares)
+    if len(used):
+        logit = LogisticRegression(max_iter=2_000)
+        logit.fit(terms[:, used], data.assigned, sample_weight=data.weights / data.weights.mean())
+        intercepts = np.zeros(arms)
+        slopes[:, free], intercepts[free] = logit.coef_.T, logit.intercept_
+
+    chances = softmax(intercepts + terms[:, used] @ slopes, axis=1)
+    curvature = np.maximum(chances * (1 - chances), 0.05 * shares * (1 - shares))
+    steps = (indicators - chances) / curvature
+    rest = {arm: boost(ranks, steps[:, arm], data.weights * curvature[:, arm], data.units()) for arm in free}
+
+    def predict(X: Floats) -> Floats:
+        ranks = basis.ranks(X)
+        logits = intercepts + basis.terms(X, ranks, used) @ slopes
+        for arm, step in rest.items():
+            logits[:, arm] += step(ranks) * (1 if arms == 2 else 1 - shares[arm])
+        return np.asarray(softmax(logits, axis=1))
+
+    return predict
+
+
+def _thinned(data: Observations, arms: int) -> Observations:
+    """Past `MOST_ROWS`, more rows hardly improve the fit. Thin the large arms and reweight them."""
+    if len(data) <= MOST_ROWS:
+        return data
+    chance = np.minimum(1, MOST_ROWS / arms / np.bincount(data.assigned))[data.assigned]
+    kept = np.flatnonzero(np.random.default_rng(0).random(len(data)) < chance)
+    return replace(data.take(kept), weights=(data.weights / chance)[kept])

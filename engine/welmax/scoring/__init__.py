@@ -1,0 +1,1 @@
+"""Doubly robust rewards by cross-fitting. Nothing here knows of policy classes."""

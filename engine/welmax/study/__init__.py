@@ -1,0 +1,1 @@
+"""A data set with its roles, checked and encoded, and the ways of splitting its rows."""

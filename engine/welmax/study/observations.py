@@ -1,0 +1,38 @@
+"""A study's rows as arrays."""
+
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+
+from welmax.arrays import Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    X: Floats
+    """Features and controls. A design receives them with no gaps or categories."""
+    y: Floats
+    """The outcome. A design receives it with no gaps."""
+    treatment: Floats
+    """The arm's index, or the dose."""
+    assigned: Ints
+    """What was as good as random given X: the arm, or the instrument. All 0 for a continuous treatment."""
+    propensity: Floats | None
+    """The known chance of each value of `assigned`."""
+    weights: Floats
+    clusters: Ints | None
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, rows: Ints) -> "Observations":
+        arrays = {field.name: getattr(self, field.name) for field in fields(self)}
+        return replace(self, **{name: array[rows] for name, array in arrays.items() if array is not None})
+
+    def indicators(self, arms: int) -> Floats:
+        """People × arms: 1 for the value of `assigned` that each person had."""
+        return np.eye(arms)[self.assigned]
+
+    def units(self) -> Ints:
+        """What is sampled independently: the cluster, or else the row."""
+        return np.arange(len(self)) if self.clusters is None else self.clusters

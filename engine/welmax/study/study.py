@@ -1,0 +1,299 @@
+"""A data set, and the role of each column."""
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from welmax.arrays import Floats, Ints, Label, Name
+from welmax.contract.constraint import arm_index
+from welmax.data.encoding import encode
+from welmax.data.per_arm import PerArm, checked_weights, columns_in, per_arm, per_person
+from welmax.data.table import as_frame
+from welmax.data.values import is_yes_no, labels, numbers
+from welmax.errors import InputError, listing, unknown
+from welmax.limits import check_size
+from welmax.study.observations import Observations
+
+if TYPE_CHECKING:
+    from welmax.scoring.designs.base import Design
+
+DESIGNS = ("unconfounded", "instrument", "continuous")
+FEWEST_PER_ARM = 5
+
+
+class Study:
+    """Trial or observational data, checked and ready for `score`, `learn` and `evaluate`.
+
+    data: a pandas, polars or Arrow table, or the path of a file.
+    features: the columns that a rule may look at.
+    controls: more pre-treatment columns, for the nuisance models only.
+    propensity: if known, {arm: number or column}; with two arms, also just P(not baseline).
+    instrument: a binary column; `propensity` is then the instrument's.
+    design: "unconfounded", "instrument", "continuous", or a `wm.Design` of your own.
+    baseline: the do-nothing arm. By default the smallest, or the first of ordered labels.
+    cost: per treated person, in the outcome's units: a number, a column, or {arm: number or column}.
+    minimize: True where a lower outcome is better.
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        outcome: str,
+        treatment: str,
+        features: Iterable[str],
+        controls: Iterable[str] = (),
+        propensity: PerArm | None = None,
+        instrument: str | None = None,
+        design: "str | Design | None" = None,
+        baseline: Label | None = None,
+        cost: PerArm = 0.0,
+        minimize: bool = False,
+        weights: str | None = None,
+        clusters: str | None = None,
+        encoding: str | None = None,
+    ) -> None:
+        self.outcome, self.treatment, self.instrument = outcome, treatment, instrument
+        self.features = _names(features)
+        self.controls = [name for name in _names(controls) if name not in self.features]
+        self.design = design or ("instrument" if instrument else "unconfounded")
+        self.propensity, self.cost, self.minimize = propensity, cost, bool(minimize)
+        self.weights, self.clusters = weights, clusters
+        self._source, self._encoding = data, encoding
+        self._check_roles()
+
+        roles = [name for name in (outcome, treatment, instrument, weights, clusters) if name is not None]
+        covariates = self.features + self.controls
+        table = as_frame(data, roles + covariates + columns_in(propensity) + columns_in(cost), encoding)
+        check_size(rows=len(table), features=len(covariates))
+        self._given_rows = len(table)
+        self._kept = self._usable_rows(table)
+        self.table = table = self._keep(table)
+
+        dose, self.arms = self._read_treatment(baseline)
+        assigned, self.assigned_labels = self._read_assigned(dose)
+        self.covariates = encode(table[covariates])
+        self.outcome_is_yes_no = is_yes_no(table[outcome])
+        self.costs = per_arm(cost, table, self.arms, "cost", fill=0)
+        self.data = Observations(
+            X=self.covariates.values,
+            y=numbers(table[outcome], "outcome"),
+            treatment=dose,
+            assigned=assigned,
+            propensity=self._read_propensity(),
+            weights=self._read_weights(),
+            clusters=self._read_clusters(),
+        )
+        self._check_arms()
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __repr__(self) -> str:
+        return (
+            f"Study of {self.treatment} on {self.outcome}: {len(self):,} rows, {len(self.arms)} arms, "
+            f"{len(self.features)} features, {self.design_name} design"
+        )
+
+    @property
+    def baseline(self) -> Label:
+        return self.arms[0]
+
+    @property
+    def design_name(self) -> str:
+        return self.design if isinstance(self.design, str) else self.design.name
+
+    @property
+    def dropped(self) -> int:
+        """How many rows were left out for a missing treatment or instrument."""
+        return self._given_rows - len(self)
+
+    def settings(self) -> dict[str, Any]:
+        """The arguments that would rebuild this study on other data, as plain values."""
+        names = "outcome treatment features controls propensity instrument baseline cost minimize weights clusters"
+        return {name: _plain(getattr(self, name)) for name in names.split()} | {"design": self.design_name}
+
+    def columns(self, names: Iterable[Name]) -> pd.DataFrame:
+        """Any columns of the data, for the rows that the study kept."""
+        names = list(names)
+        if all(name in self.table.columns for name in names):
+            return self.table[names]
+        return self._keep(as_frame(self._source, names, self._encoding))
+
+    def aligned(self, values: Any, what: str) -> pd.Series:
+        """One value for each kept row, from a column's name or from values for the data's rows."""
+        if isinstance(values, str):
+            return self.columns([values])[values]
+        series, index = pd.Series(values, name=what), self.table.index
+        if isinstance(values, pd.Series) and series.index.is_unique and index.isin(series.index).all():
+            return series.loc[index]
+        if len(series) not in (len(self), self._given_rows):
+            raise InputError(
+                f"The {what} have {len(series):,} values, but the data has {self._given_rows:,} rows."
+            )
+        return series if len(series) == len(self) else series.iloc[self._kept]
+
+    def _keep(self, table: pd.DataFrame) -> pd.DataFrame:
+        if len(table) != self._given_rows:
+            raise InputError("The data has changed since the study was made. Make the study again.")
+        return table if len(self._kept) == len(table) else table.iloc[self._kept]
+
+    def _check_roles(self) -> None:
+        if not self.features:
+            raise InputError("features is empty. List the columns that a rule may look at.")
+        if isinstance(self.design, str) and self.design not in DESIGNS:
+            raise unknown("design", self.design, DESIGNS)
+        if self.design == "instrument" and not self.instrument:
+            raise InputError('The "instrument" design needs instrument=, the name of a binary column.')
+        if self.design in ("unconfounded", "continuous") and self.instrument:
+            raise InputError(f"The {self.design!r} design takes no instrument. Leave out one or the other.")
+        if self.design == "continuous" and self.propensity is not None:
+            raise InputError("A continuous treatment has no propensity. Leave propensity out.")
+        seen: dict[str, str] = {}
+        special = {"outcome": self.outcome, "treatment": self.treatment, "instrument": self.instrument}
+        for role, name in (special | {"weights": self.weights, "clusters": self.clusters}).items():
+            if not isinstance(name, str | int | None):
+                raise InputError(
+                    f"{role} must be the name of a column of the data, not {type(name).__name__}."
+                )
+            if role not in special or name is None:
+                continue
+            key = str(name).strip().casefold()
+            if seen.setdefault(key, role) != role:
+                raise InputError(
+                    f"{name!r} is both the {seen[key]} and the {role}. Name two different columns."
+                )
+        for group, names in (("features", self.features), ("controls", self.controls)):
+            for name in names:
+                if role := seen.get(str(name).strip().casefold(), ""):
+                    raise InputError(
+                        f"{name!r} is the {role}, and {group} must be known before treatment. Remove it from {group}."
+                    )
+
+    def _usable_rows(self, table: pd.DataFrame) -> Ints:
+        known = np.ones(len(table), dtype=np.bool_)
+        for name in filter(None, (self.treatment, self.instrument)):
+            if self.design == "continuous":
+                known &= ~np.isnan(numbers(table[name], "treatment"))
+            else:
+                known &= labels(table[name])[0] >= 0
+            if not known.any():
+                raise InputError(f"The column {name!r} is empty. Check that it is the right one.")
+        return np.flatnonzero(known)
+
+    def _read_treatment(self, baseline: Label | None) -> tuple[Floats, tuple[Label, ...]]:
+        column = self.table[self.treatment]
+        if self.design_name == "continuous":
+            dose = numbers(column, "treatment")
+            if len(np.unique(dose)) < 3:
+                raise InputError(f'{self.treatment!r} takes under 3 values. Leave out design="continuous".')
+            if baseline not in (None, 0, "0"):
+                raise InputError("A continuous treatment's baseline is 0, no nudge. Leave baseline out.")
+            return dose, (0, 1)
+        codes, arms, ordered = labels(column)
+        if len(arms) < 2:
+            raise InputError(
+                f"The treatment {self.treatment!r} has one arm only, {arms[0]!r}. Add rows from another arm."
+            )
+        check_size(arms=len(arms), column=self.treatment)
+        if self.instrument and len(arms) > 2:
+            raise InputError(
+                f"With an instrument, {self.treatment!r} must have two arms, not {listing(arms)}."
+            )
+        if baseline is None and not ordered:
+            raise InputError(
+                f"Say which arm of {self.treatment!r} means doing nothing: set baseline to one of {listing(arms)}."
+            )
+        first = 0 if baseline is None else arm_index(baseline, arms)
+        order = [first, *(arm for arm in range(len(arms)) if arm != first)]
+        return np.argsort(order)[codes].astype(np.float64), tuple(arms[arm] for arm in order)
+
+    def _read_assigned(self, dose: Floats) -> tuple[Ints, tuple[Label, ...]]:
+        if self.design_name == "continuous":
+            return np.zeros(len(dose), dtype=np.intp), ("any",)
+        if not self.instrument:
+            return dose.astype(np.intp), self.arms
+        column = self.table[self.instrument]
+        codes, values, ordered = labels(column)
+        if len(values) != 2:
+            raise InputError(
+                f"The instrument {self.instrument!r} must take two values, not {listing(values)}."
+            )
+        if not (ordered or is_yes_no(column) or isinstance(self.propensity, Mapping | None)):
+            raise InputError(
+                f"Say which value of {self.instrument!r} the propensity is for: {{{values[1]!r}: ...}}."
+            )
+        return codes, values
+
+    def _read_propensity(self) -> Floats | None:
+        if self.propensity is None:
+            return None
+        arms, named = self.assigned_labels, listing(columns_in(self.propensity))
+        what = f"The propensity {named or self.propensity}"
+        if len(arms) > 2 and not isinstance(self.propensity, Mapping):
+            raise InputError(f"With {len(arms)} arms, give the propensity by arm: {{{arms[0]!r}: ..., ...}}.")
+        chances = per_arm(self.propensity, self.table, arms, "propensity", fill=np.nan)
+        absent = np.isnan(chances[0])
+        if absent.sum() > 1:
+            raise InputError(
+                f"The propensity leaves out the arms {listing(np.array(arms, object)[absent])}. Add them."
+            )
+        if not np.all((chances[:, ~absent] > 0) & (chances[:, ~absent] < 1)):
+            raise InputError(
+                f"{what} must lie strictly between 0 and 1. Write 30% as 0.3, and drop rows whose arm was certain."
+            )
+        chances[:, absent] = 1 - np.nansum(chances, axis=1, keepdims=True)
+        if chances.min() <= 0 or np.abs(chances.sum(axis=1) - 1).max() > 0.0101:
+            raise InputError(f"{what} must add up to 1 over the arms {listing(arms)}. Correct it.")
+        return chances
+
+    def _read_weights(self) -> Floats:
+        if self.weights is None:
+            return np.ones(len(self))
+        return checked_weights(
+            per_person(self.weights, self.table, "weights"), f"The weights {self.weights!r}"
+        )
+
+    def _read_clusters(self) -> Ints | None:
+        if self.clusters is None:
+            return None
+        codes = pd.factorize(self.table[self.clusters], sort=True)[0].astype(np.intp)
+        if gaps := (codes < 0).sum():
+            raise InputError(
+                f"The cluster column {self.clusters!r} is empty in {gaps:,} rows. Fill or drop them."
+            )
+        return codes
+
+    def _check_arms(self) -> None:
+        data = self.data
+        informative = ~np.isnan(data.y) & (data.weights > 0)
+        if not informative.any():
+            raise InputError(f"The outcome {self.outcome!r} is empty. Check that it is the right column.")
+        unit = "clusters" if self.clusters else "rows"
+        for code, label in enumerate(self.assigned_labels):
+            count = len(np.unique(data.units()[informative & (data.assigned == code)]))
+            if count < FEWEST_PER_ARM:
+                raise InputError(
+                    f"Arm {label!r} of {self.instrument or self.treatment!r} has {count} {unit} with an outcome, and "
+                    f"the folds need {FEWEST_PER_ARM}. Merge it with another arm or drop its rows; "
+                    'for a dose, use design="continuous".'
+                )
+
+
+def _names(names: Iterable[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else list(dict.fromkeys(() if names is None else names))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {str(key): _plain(part) for key, part in value.items()}
+    if isinstance(value, list):
+        return [_plain(part) for part in value]
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def check_study(study: object) -> Study:
+    if not isinstance(study, Study):
+        raise InputError("Pass a study: wm.Study(data, outcome=..., treatment=..., features=[...]).")
+    return study
