@@ -1,12 +1,22 @@
 """From a table to `Features`."""
 
+import logging
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 
+from welmax.arrays import Bools, Floats, Ints, Label
 from welmax.contract.features import Column, Features
-from welmax.data.values import labels, numbers
+from welmax.data.dates import ANY_DATE, days
+from welmax.data.spelling import AMOUNT, ANY_NUMBER, TRUTH, are_codes, is_gap, matches
+from welmax.data.values import distinct, holds_numbers, is_yes_no, labels, numbers, refuse
+
+FEW_VALUES = 20
+"""A column with more distinct numbers than this is a measurement, whatever else it holds."""
+RARE = 0.05
+"""Words in a smaller share of the rows than this, among numbers, are taken for slips."""
 
 
 def encode(frame: pd.DataFrame) -> Features:
@@ -19,25 +29,82 @@ def encode_as(frame: pd.DataFrame, columns: Sequence[Column]) -> Features:
     """Encode new data as the training data was. A column that the frame lacks is left as NaN."""
     plain = all(column.kind == "number" for column in columns) and (frame.dtypes == np.float64).all()
     if plain and list(frame.columns) == [column.name for column in columns]:
-        return Features(frame.to_numpy(), tuple(columns))
+        values = frame.to_numpy(np.float64)
+        if not np.isinf(values).any():
+            return Features(values, tuple(columns))
     values = np.full((len(frame), len(columns)), np.nan, order="F")
     for j, column in enumerate(columns):
         if column.name not in frame.columns:
             continue
         if column.categorical:
-            codes = pd.Index(column.levels).get_indexer(pd.Index(frame[column.name]))
-            values[:, j] = np.where(codes < 0, np.nan, codes)
-        elif column.kind == "date":
-            values[:, j] = (pd.to_datetime(frame[column.name]) - pd.Timestamp(0)) / pd.Timedelta(days=1)
+            values[:, j] = level_codes(frame[column.name], column.levels)
         else:
-            values[:, j] = numbers(frame[column.name], "feature")
+            values[:, j] = (days if column.kind == "date" else numbers)(frame[column.name], "feature")
     return Features(values, tuple(columns))
 
 
+def level_codes(column: pd.Series, levels: Sequence[Label]) -> Floats:
+    """Each row's index in `levels`, or NaN. A level may arrive as another type: 1, 1.0 or "1"."""
+    codes, found, _ = labels(column)
+    by_text = {str(level): index for index, level in enumerate(levels)}
+    by_meaning: dict[object, float] = {}
+    for index, level in enumerate(levels):
+        by_meaning[_meaning(level)] = np.nan if _meaning(level) in by_meaning else index
+    places = [by_text.get(str(each), by_meaning.get(_meaning(each), np.nan)) for each in found]
+    return np.array([*places, np.nan], dtype=np.float64)[codes]
+
+
+def _meaning(value: Label) -> object:
+    if isinstance(value, str):
+        for read in (int, float):
+            with suppress(ValueError):
+                return read(value)
+        return TRUTH.get(value.lower(), value)
+    return value
+
+
 def _column(column: pd.Series) -> Column:
-    name = column.name if isinstance(column.name, int) else str(column.name)
+    name = int(column.name) if isinstance(column.name, int | np.integer) else str(column.name)
+    if holds_numbers(column):
+        return Column(name)
     if pd.api.types.is_datetime64_any_dtype(column):
         return Column(name, "date")
-    if pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column):
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return Column(name, "category", labels(column)[1])
+    if is_yes_no(column):
+        answers = tuple(level for level in labels(column)[1] if str(level).strip().lower() in TRUTH)
+        # One level for each answer, however many letter cases it comes in.
+        return Column(name, "category", tuple({_meaning(answer): answer for answer in answers}.values()))
+
+    codes, _, text = distinct(column)
+    filled = ~is_gap(text)
+    if not filled.any():
+        logging.getLogger("welmax").warning("The feature %r is empty.", name)
+    rows = np.bincount(codes % len(text), minlength=len(text)) * filled
+    if rows[matches(text, ANY_DATE)].sum() > rows.sum() / 2:
+        return Column(name, "date")
+    numeric = matches(text, ANY_NUMBER)
+    if not (filled & ~numeric).any() and not (are_codes(text) and matches(text[filled], r"\d+").all()):
         return Column(name)
+    _check_for_slips(column, codes, text, rows, numeric)
     return Column(name, "category", labels(column)[1])
+
+
+def _check_for_slips(column: pd.Series, codes: Ints, text: pd.Series, rows: Ints, numeric: Bools) -> None:
+    """A column that is mostly numbers becomes categories only if it looks meant, as "1", "2", "3+" does."""
+    amounts = matches(text, AMOUNT)
+    words = (rows > 0) & ~numeric
+    many = amounts.sum() > FEW_VALUES and rows[amounts].sum() > rows.sum() / 2
+    mostly_numbers = rows[numeric].sum() > rows.sum() / 2
+    rare_words = mostly_numbers and rows[words].sum() <= max(1, RARE * rows.sum())
+    if words.any() and (many or rare_words):
+        remedy = (
+            "Write a plain number there, or leave it empty. If the column holds categories, "
+            'say so with .astype("category") or --categories.'
+        )
+        refuse(column, words[codes], "feature", "numbers throughout or none", remedy)
+    if mostly_numbers:
+        cause = f"has {text[words].iloc[0]!r} among its numbers" if words.any() else "looks like codes"
+        logging.getLogger("welmax").warning(
+            "The feature %r %s, so it is read as categories.", column.name, cause
+        )

@@ -1,37 +1,71 @@
 """Any table that the user may hand over, as a pandas frame of the columns that are needed."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from welmax.arrays import Name
-from welmax.errors import InputError, unknown
+from welmax.data.files import open_table
+from welmax.data.files.binary import from_arrow
+from welmax.data.headers import positions
+from welmax.errors import InputError
 
 
-def as_frame(data: Any, columns: Iterable[Name] | None = None) -> pd.DataFrame:
-    """The wanted columns (None: all), under the caller's spellings, in the data's row order."""
+def as_frame(data: Any, columns: Iterable[Name] | None = None, encoding: str | None = None) -> pd.DataFrame:
+    """The wanted columns (None: all), under the caller's spellings, in the data's row order.
+
+    `encoding` is that of a text file, where it is not UTF-8.
+    """
+    wanted = None if columns is None else list(dict.fromkeys(columns))
+
+    def choose(header: list[Any]) -> list[int]:
+        return list(range(len(header))) if wanted is None else positions(header, wanted)
+
     if isinstance(data, str | os.PathLike):
-        frame = pd.read_stata(data) if str(data).endswith(".dta") else pd.read_csv(data)
-    elif isinstance(data, pd.DataFrame):
-        frame = data
-    elif hasattr(data, "__arrow_c_stream__"):
-        frame = pd.DataFrame.from_arrow(data)
-    elif np.ndim(data) == 2:
-        frame = pd.DataFrame(data, copy=False)
+        file = open_table(data, wanted or (), encoding)
+        header, frame = file.header, file.read(choose(file.header))
+    elif hasattr(data, "__arrow_c_stream__") and not isinstance(data, pd.DataFrame | pd.Series):
+        table = _arrow_table(data)
+        header, frame = table.column_names, from_arrow(table, choose(table.column_names))
     else:
-        raise InputError("The data must be a table, a 2-D array or the path of a file.")
-    if columns is None:
-        return frame
-    wanted = list(dict.fromkeys(columns))
-    for name in wanted:
-        if name not in frame.columns:
-            raise unknown("column", name, frame.columns)
-    return frame if wanted == list(frame.columns) else frame[wanted]
+        frame = _in_memory(data)
+        header = list(frame.columns)
+        if wanted is None or (wanted == header and frame.columns.is_unique):
+            return frame
+        frame = frame.iloc[:, choose(header)]
+    return frame.set_axis(header if wanted is None else wanted, axis="columns")
 
 
 def is_bare_array(data: Any) -> bool:
     """Whether the columns are known by position alone."""
     return isinstance(data, np.ndarray | list | tuple)
+
+
+def _arrow_table(data: Any) -> pa.Table:
+    try:
+        return pa.table(data)
+    except pa.ArrowException as error:
+        raise _not_a_table(data) from error
+
+
+def _in_memory(data: Any) -> pd.DataFrame:
+    if isinstance(data, pd.DataFrame):
+        return data
+    try:
+        if isinstance(data, Mapping) or (is_bare_array(data) and np.ndim(data) == 2):
+            return pd.DataFrame(data, copy=False)
+    except ValueError as error:
+        raise InputError(f"The data is not a table: {error}") from None
+    raise _not_a_table(data)
+
+
+def _not_a_table(data: Any) -> InputError:
+    shape = f" of shape {data.shape}" if hasattr(data, "shape") else ""
+    return InputError(
+        "The data must be a pandas, polars or Arrow table, a 2-D array or the path of a file, "
+        f"not a {type(data).__name__}{shape}."
+    )

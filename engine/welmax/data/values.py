@@ -1,49 +1,138 @@
 """Reading one column in the way that its role needs."""
 
+import math
+import re
+import unicodedata
+from decimal import Decimal
+from typing import Any, NoReturn
+
 import numpy as np
 import pandas as pd
 
 from welmax.arrays import Bools, Floats, Ints, Label
+from welmax.data.spelling import EITHER_WAY, TRUTH, either_way, is_gap, read_numbers
 from welmax.errors import InputError
-
-TRUTH = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 
 
 def numbers(column: pd.Series, role: str) -> Floats:
     """Finite numbers, with NaN where missing. Yes/no and true/false count as 1/0."""
-    if is_yes_no(column):
-        return column.astype(str).str.strip().str.lower().map(TRUTH).to_numpy(float, na_value=np.nan)
-    values = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
-    bad = np.isinf(values) | (np.isnan(values) & column.notna().to_numpy())
+    if holds_numbers(column) or _holds_booleans(column):
+        values = column.to_numpy(np.float64, na_value=np.nan)
+        bad = np.isinf(values)
+    else:
+        codes, found, text = distinct(column)
+        gaps = is_gap(text)
+        read = _truth(text) if _spells_yes_no(text[~gaps]) else _read(found, text.mask(gaps))
+        values, bad = read[codes], (~np.isfinite(read) & ~gaps)[codes]
     if bad.any():
-        raise InputError(
-            f"The {role} {column.name!r} must hold finite numbers, but row {bad.argmax() + 1} "
-            f"has {column.iloc[bad.argmax()]}. Correct it or leave it empty."
-        )
+        cell = str(column.iloc[bad.argmax()]).strip()
+        if re.fullmatch(EITHER_WAY, cell) and not np.any(values % 1 > 0):
+            raise InputError(f"The {role} {column.name!r} has {either_way(cell)}")
+        refuse(column, bad, role, "finite numbers", "Write a plain number there, or leave it empty.")
     return values
 
 
 def is_yes_no(column: pd.Series) -> bool:
     """Whether the column is spelled yes/no or true/false."""
-    if pd.api.types.is_bool_dtype(column):
-        return True
-    if pd.api.types.is_numeric_dtype(column):
-        return False
-    return {str(value).strip().lower() for value in column.dropna().unique()} <= TRUTH.keys()
+    if holds_numbers(column) or _holds_booleans(column):
+        return _holds_booleans(column)
+    text = distinct(column)[2]
+    return _spells_yes_no(text[~is_gap(text)])
 
 
 def flags(column: pd.Series, role: str) -> Bools:
     """A yes/no or 1/0 column. Missing counts as no."""
-    values = np.nan_to_num(numbers(column, role))
-    if not np.isin(values, (0, 1)).all():
-        raise InputError(f"The {role} {column.name!r} must hold yes/no, true/false or 1/0. Recode it.")
+    if holds_numbers(column) or _holds_booleans(column):
+        values = np.nan_to_num(column.to_numpy(np.float64, na_value=np.nan))
+    else:
+        codes, found, text = distinct(column)
+        values = np.where(is_gap(text), 0, np.fmax(_truth(text), _read(found, text)))[codes]
+    bad = ~np.isin(values, (0, 1))
+    if bad.any():
+        refuse(column, bad, role, "yes/no, true/false or 1/0", "Recode it.")
     return values.astype(np.bool_)
 
 
 def labels(column: pd.Series) -> tuple[Ints, tuple[Label, ...], bool]:
     """Codes (-1 where missing), the labels that occur as plain Python values, and whether their order has
-    a meaning: it does for numbers, booleans, and ordered or value-labelled categories."""
-    codes, found = pd.factorize(column, sort=True)
-    levels = [int(v) if isinstance(v, float) and v.is_integer() else v for v in found.tolist()]
-    ordered = getattr(column.dtype, "ordered", False) or not any(isinstance(v, str) for v in levels)
-    return codes.astype(np.intp), tuple(levels), ordered
+    a meaning: it does for numbers, booleans, and ordered or value-labelled categories.
+
+    Only an empty cell is missing: "None" and "NA" are labels. Spaces round a label do not count.
+    """
+    ranked = isinstance(column.dtype, pd.CategoricalDtype) and bool(column.dtype.ordered)
+    codes, found = _factorize(column, sort=ranked)
+    plain = [label(value) for value in found]
+    by_text = {str(each): each for each in plain if each is not None}
+    levels = list(by_text.values())
+    if not ranked:
+        levels.sort(key=lambda level: (isinstance(level, str), level))
+    place = {str(level): index for index, level in enumerate(levels)}
+    recode = np.array([-1 if each is None else place[str(each)] for each in plain] + [-1], dtype=np.intp)
+    return recode[codes], tuple(levels), ranked or not any(isinstance(level, str) for level in levels)
+
+
+def label(value: object) -> Label | None:
+    """A cell as a plain Python value that JSON can hold, or None if it is empty."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, int):
+        return value
+    if isinstance(value, float | Decimal) and math.isfinite(value):
+        return int(value) if value == int(value) else float(value)
+    return unicodedata.normalize("NFC", str(value).strip(" ")) or None
+
+
+def holds_numbers(column: pd.Series) -> bool:
+    return pd.api.types.is_any_real_numeric_dtype(column)
+
+
+def distinct(column: pd.Series) -> tuple[Ints, pd.Index, pd.Series]:
+    """Each row's code, the distinct values, and their trimmed text, so that each is read only once.
+
+    The text has one more entry, which is empty, and which the code -1 of a missing value finds.
+    """
+    codes, found = _factorize(column)
+    text = pd.Series(found.astype(str)).str.strip()
+    return codes, found, pd.concat([text, pd.Series([""], dtype=str)], ignore_index=True)
+
+
+def refuse(column: pd.Series, bad: Bools, role: str, expected: str, remedy: str) -> NoReturn:
+    """Stop at the first of the bad rows."""
+    position, others = int(bad.argmax()), int(bad.sum()) - 1
+    # The chunks of a file carry their place in it as their index.
+    row = position + 1 + (column.index.start if isinstance(column.index, pd.RangeIndex) else 0)
+    more = f" ({others:,} more {'row is' if others == 1 else 'rows are'} wrong too)" if others else ""
+    raise InputError(
+        f"The {role} {column.name!r} must hold {expected}, but row {row:,} has "
+        f"{str(column.iloc[position])[:60]!r}{more}. {remedy}"
+    )
+
+
+def _factorize(column: pd.Series, sort: bool = False) -> tuple[Ints, Any]:
+    try:
+        codes, found = pd.factorize(column, sort=sort)
+    except (TypeError, NotImplementedError):
+        raise InputError(
+            f"The column {column.name!r} holds lists or records. Give each value a column of its own."
+        ) from None
+    return codes.astype(np.intp, copy=False), found
+
+
+def _holds_booleans(column: pd.Series) -> bool:
+    return pd.api.types.is_bool_dtype(column) and not isinstance(column.dtype, pd.CategoricalDtype)
+
+
+def _spells_yes_no(text: pd.Series) -> bool:
+    return len(text) > 0 and bool(text.str.lower().isin(TRUTH).all())
+
+
+def _truth(text: pd.Series) -> Floats:
+    return text.str.lower().map(TRUTH).to_numpy(np.float64, na_value=np.nan)
+
+
+def _read(found: pd.Index, text: pd.Series) -> Floats:
+    if found.dtype != object:
+        return read_numbers(text)
+    # A spreadsheet's column can mix text with true numbers, which no decimal mark applies to.
+    exact = np.array([v if isinstance(v, int | float) else np.nan for v in [*found, None]], dtype=np.float64)
+    return np.where(np.isnan(exact), read_numbers(text.where(np.isnan(exact))), exact)

@@ -1,0 +1,46 @@
+"""Finding the columns that the user has named."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from welmax.arrays import Name
+from welmax.errors import InputError, listing, unknown
+
+
+def positions(header: Iterable[object], names: Sequence[Name]) -> list[int]:
+    """Where each name is: as spelled or, failing that, in another letter case or with other spacing."""
+    header = list(header)
+    alike = defaultdict(list)
+    for position, heading in enumerate(header):
+        alike[fold(heading)].append(position)
+    found: dict[int, Name] = {}
+    for name in names:
+        near = alike.get(fold(name), [])
+        places = [position for position in near if header[position] == name] or near
+        if not places:
+            raise unknown("column", name, [heading for heading in header if heading != ""])
+        if len(places) > 1:
+            raise InputError(
+                f"The name {name!r} fits more than one column: numbers {listing(p + 1 for p in places)}. "
+                "Give each column a name of its own."
+            )
+        if places[0] in found:
+            raise InputError(
+                f"{found[places[0]]!r} and {name!r} are the same column. Name it once, in one way."
+            )
+        found[places[0]] = name
+    return list(found)
+
+
+def fit_as_header(row: Sequence[object], names: Sequence[Name]) -> tuple[int, int]:
+    """How well a row serves as the header: by the names that it holds, and then by how full it is."""
+    headings = [fold(cell) for cell in row]
+    held = len(set(headings) & {fold(name) for name in names})
+    # The first heading is often left empty, over the row numbers.
+    full = sum(map(bool, headings[1:])) + any(headings)
+    return held, full if held else min(full, 2)
+
+
+def fold(name: object) -> str:
+    return "" if name is None else " ".join(unicodedata.normalize("NFC", str(name)).casefold().split())
