@@ -1,0 +1,1 @@
+"""The AMC estimators against the published ones and their usual rivals."""

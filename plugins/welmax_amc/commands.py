@@ -1,0 +1,92 @@
+"""`welmax amc`. Torch is imported only once a command runs."""
+
+import json
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from welmax_amc.choices import Architecture, Method, Task, require_torch
+
+app = typer.Typer(name="amc", help="Train and inspect the AMC networks.", no_args_is_help=True)
+
+
+@app.command()
+def train(
+    out: Annotated[Path, typer.Option(help="The weights file to write. Its checkpoint goes beside it.")],
+    task: Annotated[Task, typer.Option(help="What the network estimates.")] = "regression",
+    minutes: Annotated[float | None, typer.Option(help="Stop after this long.")] = None,
+    steps: Annotated[int | None, typer.Option(help="Stop after this many steps.")] = None,
+    architecture: Annotated[Architecture, typer.Option(help="reference is the published one.")] = "shrinkage",
+    method: Annotated[Method, typer.Option(help="How the two players move.")] = "descent-ascent",
+    start_from: Annotated[
+        Path | None, typer.Option(help="Weights to begin with. A CATE network can begin as a regression one.")
+    ] = None,
+    batch: Annotated[
+        int | None, typer.Option(help="Data sets in a step.", show_default="18, or 512 on CUDA")
+    ] = None,
+    rate: Annotated[float, typer.Option(help="The estimator's peak learning rate.")] = 2e-3,
+    device: Annotated[
+        str | None, typer.Option(help="cpu, cuda or cuda:N.", show_default="CUDA if present")
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, max=2**32)] = 0,
+) -> None:
+    """Train an estimator against Nature. Run the same command again to resume after an interruption."""
+    require_torch()
+    import torch
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from welmax_amc import training
+    from welmax_amc.networks import ARCHITECTURES, load_network
+
+    torch.manual_seed(seed)
+    torch.set_flush_denormal(True)  # softmax tails are denormal, and slow on a CPU
+    network = ARCHITECTURES[architecture](task)
+    if start_from:
+        network.start_from(load_network(start_from))
+    settings = training.Settings(method=method, batch=batch, rate=rate, seed=seed)
+
+    console = Console(stderr=True)
+    with Progress(console=console, disable=not console.is_terminal) as bar:
+        job, logged = bar.add_task("starting", total=1), -1
+
+        def report(progress: training.Progress) -> None:
+            nonlocal logged
+            status = f"step {progress.step:,}, risk {progress.risk:.3f}"
+            bar.update(job, completed=progress.done, description=status)
+            if bar.disable and (percent := int(100 * progress.done)) > logged:
+                console.print(f"{percent}%: {status}")
+                logged = percent
+
+        command = shlex.join(["welmax", *sys.argv[1:]])
+        training.train(
+            network,
+            out,
+            minutes=minutes,
+            steps=steps,
+            settings=settings,
+            device=device,
+            command=command,
+            report=report,
+        )
+    typer.echo(f"Wrote {out}")
+
+
+@app.command()
+def show(
+    weights: Annotated[
+        Path | None, typer.Argument(help="A weights file.", show_default="the shipped ones")
+    ] = None,
+) -> None:
+    """Print how a network was trained, as JSON."""
+    require_torch()
+    from welmax_amc.networks import load_network, shipped_network
+    from welmax_amc.networks.storage import describe
+
+    networks = (
+        [load_network(weights)] if weights else [shipped_network("regression"), shipped_network("cate")]
+    )
+    typer.echo(json.dumps([describe(network) | network.provenance for network in networks], indent=2))

@@ -1,0 +1,100 @@
+"""The conditional average treatment effect by a trained network."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+
+import welmax as wm
+from welmax_amc.estimators.bridge import evaluate, fit_network, open_network, outcome_range
+from welmax_amc.estimators.inputs import Floats, per_row, query_data, training_data
+from welmax_amc.networks import AdditiveFit, Network, shipped_network
+from welmax_amc.networks.storage import FilePath
+
+OVERLAP = 0.1  # an estimated chance of either arm is at least this times the arm's overall share
+
+
+class AMCCate(BaseEstimator):  # type: ignore[misc]
+    """How the effect of a 0/1 treatment varies with the features, which must hold every confounder.
+
+    `network` is a weights file or a trained network, and by default the shipped one.
+
+    >>> rng = np.random.default_rng(0)
+    >>> X, treated = rng.normal(size=(400, 3)), rng.random(400) < 0.5
+    >>> model = AMCCate().fit(X, X[:, 1] + treated * (1 + X[:, 0]), treatment=treated)
+    >>> model.predict([[1, 0, 0]]).round(1)
+    array([2.])
+    """
+
+    def __init__(self, network: Network | FilePath | None = None) -> None:
+        self.network = network
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        treatment: ArrayLike,
+        propensity: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """`propensity` is P(treated), for all rows or for each. If it is None, it is estimated."""
+        X, y = training_data(self, X, y)
+        weights = per_row(1 if sample_weight is None else sample_weight, "sample_weight", len(y))
+        if (weights < 0).any() or not weights.any():
+            raise wm.InputError("sample_weight must not be negative, nor zero for every row.")
+        used = weights > 0
+        treated = per_row(treatment, "treatment", len(y))[used]
+        if set(np.unique(treated)) != {0, 1}:
+            raise wm.InputError(
+                "treatment must be 0 or 1 (or False or True), with both among the rows that have weight. "
+                'For labelled arms pass, say, treatment=(arm == "offered").'
+            )
+        known = None if propensity is None else per_row(propensity, "propensity", len(y))[used]
+        if known is not None and not ((known > 0) & (known < 1)).all():
+            raise wm.InputError(
+                "propensity must lie strictly between 0 and 1. Drop rows that had no chance of an arm."
+            )
+        X, y, weights = X[used], y[used], weights[used] / weights.max()
+
+        # A known propensity is fitted too, because `predict_outcomes` needs it at new points.
+        target = treated if known is None else known
+        self.propensity_fit_ = fit_network(shipped_network("regression"), X, target, weights=weights)
+        share = np.average(treated, weights=weights)
+        self.propensity_range_ = (
+            (OVERLAP * share, 1 - OVERLAP * (1 - share)) if known is None else (known.min(), known.max())
+        )
+        chance = self._propensity(X) if known is None else known
+        if known is None and np.isin(chance, self.propensity_range_).mean() > 0.5:
+            warnings.warn(
+                "The features all but decide the treatment, so the data says little about its effect.",
+                stacklevel=2,
+            )
+        network = open_network(self.network, "cate")
+        self.fit_ = fit_network(network, X, y, treatment=treated, propensity=chance, weights=weights)
+        self.range_ = outcome_range(y)
+        return self
+
+    def predict(self, X: ArrayLike) -> Floats:
+        """The expected outcome with the treatment, less that without."""
+        X = query_data(self, X)
+        low, high = self.range_
+        return np.clip(evaluate(self.fit_, X), low - high, high - low)
+
+    def predict_outcomes(self, X: ArrayLike) -> Floats:
+        """The expected outcome without the treatment and with it, as two columns."""
+        X = query_data(self, X)
+        if not isinstance(self.fit_, AdditiveFit):
+            raise wm.InputError("The reference network estimates only the effect. Use predict.")
+        mean, effect = evaluate(self.fit_.parts, X)
+        untreated = mean - self._propensity(X) * effect
+        return np.column_stack([untreated, untreated + effect]).clip(*self.range_)
+
+    def _propensity(self, X: Floats) -> Floats:
+        return np.clip(evaluate(self.propensity_fit_, X), *self.propensity_range_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags

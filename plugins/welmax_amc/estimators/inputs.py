@@ -1,0 +1,73 @@
+"""Checks on what users pass to the estimators."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.model_selection import KFold
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+import welmax as wm
+
+Floats = NDArray[np.float64]
+
+MAX_FEATURES = 500
+MAX_MAGNITUDE = 1e150  # squares and differences stay finite
+
+
+def training_data(estimator: Any, X: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
+    with _as_input_error():
+        table, outcome = validate_data(estimator, X, y, dtype=np.float64, ensure_all_finite=False)
+        outcome = outcome.astype(np.float64)
+    if table.shape[1] > MAX_FEATURES:
+        raise wm.InputError(
+            f"There are {table.shape[1]:,} features, and AMC takes {MAX_FEATURES}. Leave some out."
+        )
+    return _finite(table, "X"), _finite(outcome, "y")
+
+
+def query_data(estimator: Any, X: ArrayLike) -> Floats:
+    check_is_fitted(estimator)
+    with _as_input_error():
+        table = validate_data(estimator, X, dtype=np.float64, ensure_all_finite=False, reset=False)
+    return _finite(table, "X")
+
+
+def per_row(values: ArrayLike, name: str, rows: int) -> Floats:
+    """A number for each row, or one for them all."""
+    try:
+        return _finite(np.broadcast_to(np.asarray(values, dtype=np.float64), rows), name)
+    except wm.InputError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise wm.InputError(f"{name} must hold a number for each of the {rows:,} rows.") from error
+
+
+def shuffled_folds(folds: int, rows: int, random_state: int | None) -> Any:
+    if not isinstance(folds, Integral) or folds < 2:
+        raise wm.InputError(f"folds must be a whole number from 2 up, not {folds!r}.")
+    if rows < 2:
+        raise wm.InputError("Cross-validation cannot run on 1 sample. Give more rows.")
+    return KFold(min(folds, rows), shuffle=True, random_state=random_state)
+
+
+def _finite(values: Floats, name: str) -> Floats:
+    if not np.isfinite(values).all():
+        raise wm.InputError(
+            f"{name} holds NaN or infinite values. Fill them, with scikit-learn's SimpleImputer for example, "
+            "or drop those rows."
+        )
+    if max(values.max(), -values.min()) > MAX_MAGNITUDE:
+        raise wm.InputError(f"{name} holds values beyond ±{MAX_MAGNITUDE:g}. Rescale them.")
+    return values
+
+
+@contextmanager
+def _as_input_error() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise wm.InputError(str(error)) from error

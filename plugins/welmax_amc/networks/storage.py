@@ -1,0 +1,85 @@
+"""Networks on disk: safetensors, with a format version and a record of the training in the metadata."""
+
+import functools
+import json
+import os
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+import welmax as wm
+from welmax_amc.choices import Task
+from welmax_amc.networks.interface import Network
+from welmax_amc.networks.reference import ReferenceNetwork
+from welmax_amc.networks.shrinkage import ShrinkageNetwork
+
+FORMAT_VERSION = 1
+SHIPPED = Path(__file__).parent.parent / "weights"
+ARCHITECTURES: dict[str, type[Network]] = {
+    kind.architecture: kind for kind in (ShrinkageNetwork, ReferenceNetwork)
+}
+
+FilePath = str | os.PathLike[str]
+Kind = Literal["weights", "checkpoint"]
+
+
+def write_tensors(path: FilePath, kind: Kind, tensors: dict[str, Tensor], record: dict[str, Any]) -> None:
+    metadata = {
+        "format": f"welmax-amc-{kind}",
+        "format_version": str(FORMAT_VERSION),
+        "record": json.dumps(record),
+    }
+    with wm.atomic_write(path) as temporary:
+        temporary.write_bytes(
+            save({name: value.cpu().contiguous() for name, value in tensors.items()}, metadata)
+        )
+
+
+def read_tensors(path: FilePath, kind: Kind) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    try:
+        with safe_open(Path(path).expanduser(), "pt") as file:
+            metadata, names = file.metadata() or {}, file.keys()
+            if metadata.get("format") != f"welmax-amc-{kind}":
+                raise wm.InputError(f"{path} is not an AMC {kind} file. `welmax amc train` writes one.")
+            if metadata.get("format_version") != str(FORMAT_VERSION):
+                raise wm.InputError(
+                    f"{path} has format version {metadata.get('format_version')}, and this welmax "
+                    f"reads version {FORMAT_VERSION}. Use the welmax that wrote it, or train again."
+                )
+            return {name: file.get_tensor(name) for name in names}, json.loads(metadata["record"])
+    except (OSError, SafetensorError, KeyError, json.JSONDecodeError) as error:
+        raise wm.InputError(f"Cannot read {path} as an AMC {kind} file: {error}. Check the path.") from error
+
+
+def describe(network: Network) -> dict[str, Any]:
+    return {"architecture": network.architecture, "task": network.task, "sizes": network.sizes}
+
+
+def save_network(network: Network, path: FilePath) -> None:
+    write_tensors(path, "weights", network.state_dict(), describe(network) | {"training": network.provenance})
+
+
+def load_network(path: FilePath) -> Network:
+    """Open saved weights. The network's `provenance` says how it was trained."""
+    tensors, record = read_tensors(path, "weights")
+    try:
+        # On the meta device nothing is allocated or drawn from the caller's random stream.
+        with torch.device("meta"):
+            network = ARCHITECTURES[record["architecture"]](record["task"], **record["sizes"])
+        network.load_state_dict(tensors, assign=True)
+        network.provenance = record["training"]
+    except (KeyError, TypeError, RuntimeError) as error:
+        raise wm.InputError(
+            f"{path} is damaged: its tensors do not match its description. Train again."
+        ) from error
+    return network
+
+
+@functools.cache
+def shipped_network(task: Task) -> Network:
+    """One frozen double-precision copy, which every estimator and thread shares."""
+    return load_network(SHIPPED / f"{task}.safetensors").double().requires_grad_(False)
