@@ -9,6 +9,7 @@ import pandas as pd
 from welmax.arrays import Floats, Ints, Label
 from welmax.contract.constraint import arm_index
 from welmax.data.values import labels
+from welmax.display.tables import evaluation_table
 from welmax.display.text import format_table, paragraphs, records
 from welmax.errors import InputError
 from welmax.inference.diagnostics import Diagnostics
@@ -36,6 +37,18 @@ class Evaluation:
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self) | {"segments": records(self.segments)}
+
+    def to_markdown(self) -> str:
+        return evaluation_table(self).to_markdown()
+
+    def to_latex(self) -> str:
+        """A `tabular`, for the booktabs package."""
+        return evaluation_table(self).to_latex()
+
+    def _repr_html_(self) -> str:
+        from welmax.display.report import evaluation_html
+
+        return evaluation_html(self)
 
     def __repr__(self) -> str:
         shares = ", ".join(f"{arm}: {share:.1%}" for arm, share in self.shares.items())

@@ -10,6 +10,7 @@ import pandas as pd
 from welmax.arrays import Floats, Ints, Label
 from welmax.contract.problem import chosen
 from welmax.data.per_arm import PerArm
+from welmax.display.tables import frontier_table
 from welmax.display.text import format_table
 from welmax.errors import InputError
 from welmax.inference.estimate import Estimate
@@ -48,6 +49,18 @@ class Frontier:
         from welmax.display.plots import plot_frontier
 
         return plot_frontier(self, axes)
+
+    def to_markdown(self) -> str:
+        return frontier_table(self).to_markdown()
+
+    def to_latex(self) -> str:
+        """A `tabular`, for the booktabs package."""
+        return frontier_table(self).to_latex()
+
+    def _repr_html_(self) -> str:
+        from welmax.display.report import frontier_html
+
+        return frontier_html(self)
 
     def __repr__(self) -> str:
         return f"Held-out gain per person, by budget ({self.measure}):\n{format_table(self.table)}"

@@ -1,20 +1,24 @@
 """What `learn` returns."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
 
-from welmax.arrays import Label
+from welmax.arrays import Label, Name
+from welmax.display.tables import TableName, result_table
 from welmax.display.text import format_number, format_table, paragraphs, records
 from welmax.inference.diagnostics import Diagnostics
 from welmax.inference.estimate import ZERO, Estimate
 from welmax.learning.budget_frontier import Frontier
 from welmax.learning.procedure import Choice
 from welmax.study.study import Study
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, repr=False)
@@ -87,6 +91,29 @@ class Result(Choice):
         from welmax.display.report import write_report
 
         write_report(self, path)
+
+    def plot_candidates(self, axes: "Axes | None" = None) -> "Axes":
+        """Compare the classes' held-out gains."""
+        from welmax.display.plots import plot_candidates
+
+        return plot_candidates(self, axes)
+
+    def plot_regions(self, features: Sequence[Name] | None = None, axes: "Axes | None" = None) -> "Axes":
+        """`Policy.plot_regions`, on the study's people."""
+        names = dict.fromkeys([*self.study.features, *self.policy.inputs])
+        return self.policy.plot_regions(self.study.columns(names), features, axes)
+
+    def to_markdown(self, table: TableName = "candidates") -> str:
+        return result_table(self, table).to_markdown()
+
+    def to_latex(self, table: TableName = "candidates") -> str:
+        """A `tabular`, for the booktabs package."""
+        return result_table(self, table).to_latex()
+
+    def _repr_html_(self) -> str:
+        from welmax.display.report import result_html
+
+        return result_html(self)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, ready for JSON."""

@@ -1,7 +1,7 @@
 """The rule that users hold."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -93,6 +93,19 @@ class Policy:
         from welmax.display.plots import plot_rule
 
         return plot_rule(self, axes)
+
+    def plot_regions(
+        self, X: Any, features: Sequence[Name] | None = None, axes: "Axes | None" = None
+    ) -> "Axes":
+        """Show who in `X` gets which arm, over one or two `features`: by default, the first that the rule uses."""
+        from welmax.display.regions import plot_regions
+
+        return plot_regions(self, X, features, axes)
+
+    def _repr_html_(self) -> str:
+        from welmax.display.report import policy_html
+
+        return policy_html(self)
 
     def _encode(self, table: pd.DataFrame) -> Floats:
         return encode_as(table, self.columns).values
