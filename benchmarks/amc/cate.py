@@ -15,8 +15,12 @@ from welmax_amc import AMCCate
 Method = Callable[[Draw], np.ndarray]
 
 
-def amc(draw: Draw) -> np.ndarray:
-    return AMCCate().fit(draw.x, draw.y, treatment=draw.treatment).predict(draw.queries)
+def amc(draw: Draw, interactions: bool = True) -> np.ndarray:
+    return AMCCate(interactions=interactions).fit(draw.x, draw.y, draw.treatment).predict(draw.queries)
+
+
+def additive(draw: Draw) -> np.ndarray:
+    return amc(draw, interactions=False)
 
 
 def per_arm(model: Any) -> Method:
@@ -51,13 +55,18 @@ def main() -> None:
     replicates = count_option(__doc__, "replicates", 100)
     ols = per_arm(LinearRegression())
 
-    header("Published scenario", "AMC", "Published AMC", "Per-arm OLS")
+    header("Published scenario", "AMC", "AMC, no products", "Per-arm OLS", "Published AMC")
     for number, (name, (trial, published)) in enumerate(PUBLISHED_TRIALS.items()):
-        ours, theirs = errors(trial, [amc, ols], replicates, [0, number])
-        row([name, mean_and_error(ours), published, mean_and_error(theirs)])
+        row(
+            [
+                name,
+                *map(mean_and_error, errors(trial, [amc, additive, ols], replicates, [0, number])),
+                published,
+            ]
+        )
 
-    header("Harder scenario", "AMC", "Per-arm LassoCV", "Causal forest")
-    rivals = [amc, per_arm(LassoCV()), causal_forest]
+    header("Harder scenario", "AMC", "AMC, no products", "Per-arm LassoCV", "Causal forest")
+    rivals = [amc, additive, per_arm(LassoCV()), causal_forest]
     results = []
     for number, (name, trial) in enumerate(HARDER_TRIALS.items()):
         results.append(errors(trial, rivals, max(2, replicates // 6), [1, number]))

@@ -8,9 +8,10 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 import welmax as wm
-from welmax_amc.estimators.bridge import evaluate, fit_network, open_network, outcome_range
+from welmax_amc.estimators.bridge import fit_model, open_network, outcome_range
 from welmax_amc.estimators.inputs import Floats, per_row, query_data, training_data
-from welmax_amc.networks import AdditiveFit, Network, shipped_network
+from welmax_amc.estimators.products import Products
+from welmax_amc.networks import Network, shipped_network
 from welmax_amc.networks.storage import FilePath
 
 OVERLAP = 0.1  # an estimated chance of either arm is at least this times the arm's overall share
@@ -19,7 +20,8 @@ OVERLAP = 0.1  # an estimated chance of either arm is at least this times the ar
 class AMCCate(BaseEstimator):  # type: ignore[misc]
     """How the effect of a 0/1 treatment varies with the features, which must hold every confounder.
 
-    `network` is a weights file or a trained network, and by default the shipped one.
+    `network` is a weights file or a trained network, and by default the shipped one. With `interactions`,
+    products of two features that the residuals clearly call for are added as features.
 
     >>> rng = np.random.default_rng(0)
     >>> X, treated = rng.normal(size=(400, 3)), rng.random(400) < 0.5
@@ -28,8 +30,9 @@ class AMCCate(BaseEstimator):  # type: ignore[misc]
     array([2.])
     """
 
-    def __init__(self, network: Network | FilePath | None = None) -> None:
+    def __init__(self, network: Network | FilePath | None = None, interactions: bool = True) -> None:
         self.network = network
+        self.interactions = interactions
 
     def fit(
         self,
@@ -41,6 +44,7 @@ class AMCCate(BaseEstimator):  # type: ignore[misc]
     ) -> Self:
         """`propensity` is P(treated), for all rows or for each. If it is None, it is estimated."""
         X, y = training_data(self, X, y)
+        network = open_network(self.network, "cate")
         weights = per_row(1 if sample_weight is None else sample_weight, "sample_weight", len(y))
         if (weights < 0).any() or not weights.any():
             raise wm.InputError("sample_weight must not be negative, nor zero for every row.")
@@ -60,7 +64,14 @@ class AMCCate(BaseEstimator):  # type: ignore[misc]
 
         # A known propensity is fitted too, because `predict_outcomes` needs it at new points.
         target = treated if known is None else known
-        self.propensity_fit_ = fit_network(shipped_network("regression"), X, target, weights=weights)
+        self.propensity_model_ = fit_model(
+            shipped_network("regression"),
+            X,
+            target,
+            Products.none(X),
+            search=self.interactions,
+            weights=weights,
+        )
         share = np.average(treated, weights=weights)
         self.propensity_range_ = (
             (OVERLAP * share, 1 - OVERLAP * (1 - share)) if known is None else (known.min(), known.max())
@@ -71,8 +82,18 @@ class AMCCate(BaseEstimator):  # type: ignore[misc]
                 "The features all but decide the treatment, so the data says little about its effect.",
                 stacklevel=2,
             )
-        network = open_network(self.network, "cate")
-        self.fit_ = fit_network(network, X, y, treatment=treated, propensity=chance, weights=weights)
+        # A product that drives the treatment may be a confounder, so the outcome's fit starts with it.
+        products = self.propensity_model_.products
+        self.model_ = fit_model(
+            network,
+            X,
+            y,
+            products,
+            search=self.interactions,
+            treatment=treated,
+            propensity=chance,
+            weights=weights,
+        )
         self.range_ = outcome_range(y)
         return self
 
@@ -80,19 +101,17 @@ class AMCCate(BaseEstimator):  # type: ignore[misc]
         """The expected outcome with the treatment, less that without."""
         X = query_data(self, X)
         low, high = self.range_
-        return np.clip(evaluate(self.fit_, X), low - high, high - low)
+        return np.clip(self.model_.predict(X), low - high, high - low)
 
     def predict_outcomes(self, X: ArrayLike) -> Floats:
         """The expected outcome without the treatment and with it, as two columns."""
         X = query_data(self, X)
-        if not isinstance(self.fit_, AdditiveFit):
-            raise wm.InputError("The reference network estimates only the effect. Use predict.")
-        mean, effect = evaluate(self.fit_.parts, X)
+        mean, effect = self.model_.parts(X)
         untreated = mean - self._propensity(X) * effect
         return np.column_stack([untreated, untreated + effect]).clip(*self.range_)
 
     def _propensity(self, X: Floats) -> Floats:
-        return np.clip(evaluate(self.propensity_fit_, X), *self.propensity_range_)
+        return np.clip(self.propensity_model_.predict(X), *self.propensity_range_)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

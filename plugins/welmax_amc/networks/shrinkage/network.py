@@ -16,7 +16,7 @@ from welmax_amc.networks.shrinkage.evidence import (
     Evidence,
     Examiner,
 )
-from welmax_amc.networks.shrinkage.ridge import CHUNK, Curves, Ridge
+from welmax_amc.networks.shrinkage.ridge import Curves, Ridge
 
 LOG_VARIANCE_RANGE = (-5.0, 12.0)
 GAINS = 4  # the terms of a column's update
@@ -31,8 +31,7 @@ class AdditiveFit:
 
     def parts(self, queries: Tensor) -> Tensor:
         """The mean outcome and, for the CATE, the effect: (batch, parts, points)."""
-        values = [self.curves.at(self.basis.place(chunk)) for chunk in queries.split(CHUNK, dim=1)]
-        return self.shift + self.scale * torch.cat(values, -1)
+        return self.shift + self.scale * self.curves.at(self.basis.place(queries))
 
     def __call__(self, queries: Tensor) -> Tensor:
         return self.parts(queries)[:, -1]
