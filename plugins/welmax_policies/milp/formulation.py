@@ -27,7 +27,7 @@ class Formulation:
     model: Any
     """A `welmax_solvers.milp.Model`, a Pyomo model or a PuLP problem."""
     assignment: Any
-    """Groups × arms, 1 where the group gets the arm and 0 elsewhere. With two arms, or just who is treated."""
+    """Groups × arms, 1 where the group gets the arm and 0 elsewhere. With two arms, a vector will do."""
     decode: Callable[[Value], wm.Rule | None]
     """The rule that a solution stands for, or the nearest to it, or None."""
     groups: Ints | None = None

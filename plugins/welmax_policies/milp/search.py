@@ -1,22 +1,29 @@
-"""From a formulation to an answer. A MILP's objective is not a rule's value, so every solution is rechecked."""
+"""From a formulation to an answer. A MILP's objective is not a rule's value, so all is rechecked."""
 
 import math
 import os
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 
 import welmax as wm
-from welmax_policies.milp.formulation import Formulation, group_sums
+from welmax_policies.milp.formulation import Formulation, Value, group_sums
 from welmax_solvers import milp
+from welmax_solvers.milp.reader import Reader
 
 MAX_EXCLUSIONS = 50
 """How many solutions that lean on the solver's tolerances to exclude before giving up the proof."""
+
+CONTRADICTION = 1e-6
 
 
 def search(
     formulation: Formulation, problem: wm.Problem, backend: str, export: str | os.PathLike[str] | None
 ) -> wm.Answer:
     try:
+        if library := milp.check_backend(backend):
+            wm.require(library, extra=library)
         state = _Search(formulation, problem)
         if export is not None:
             milp.export(state.model, export)
@@ -25,11 +32,27 @@ def search(
         raise wm.InputError(str(error)) from error
 
 
+def _reader(model: object) -> Reader | None:
+    if isinstance(model, milp.Model):
+        return None
+    libraries = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
+    if "pyomo" in libraries:
+        from welmax_solvers.milp.via_pyomo import PyomoReader
+
+        return PyomoReader(model)
+    if "pulp" in libraries:
+        from welmax_solvers.milp.via_pulp import PulpReader
+
+        return PulpReader(model)
+    raise wm.PluginError(f"A formulation's model is a milp.Model, or Pyomo's or PuLP's, not {type(model)}.")
+
+
 class _Search:
     def __init__(self, formulation: Formulation, problem: wm.Problem) -> None:
         self.formulation, self.problem = formulation, problem
-        self.model: milp.Model = formulation.model
-        given: milp.Expression = formulation.assignment
+        self.reader = _reader(formulation.model)
+        self.model: milp.Model = self.reader.model if self.reader else formulation.model
+        given = self.expression(formulation.assignment)
         self.assignment = given[:, None] * [-1, 1] + [1, 0] if len(given.shape) == 1 else given
         people = np.arange(len(problem.X))
         self.groups = people if formulation.groups is None else np.asarray(formulation.groups)
@@ -47,7 +70,7 @@ class _Search:
             self.model.add(loads @ self.assignment.reshape(-1) <= problem.limits)
         self.best: wm.Rule | None = None
         self.value, self.bound = -math.inf, float(self.gains.max(axis=1).sum())
-        self.exclusions = 0
+        self.exclusions, self.tightened = 0, False
 
     def run(self, backend: str) -> wm.Answer:
         self.offer(self.formulation.start, self.bound)
@@ -55,8 +78,12 @@ class _Search:
             if self.problem.control.stopped():
                 return self.answer(finished=False)
             encode = self.formulation.encode
-            start = encode(self.best) if encode and self.best is not None else ()
+            pairs = encode(self.best) if encode and self.best is not None else ()
+            start = [(self.expression(variables), values) for variables, values in pairs]
             outcome = milp.solve(self.model, self.problem.control, start, self.consider, backend)
+            if not self.tightened and outcome.bound < self.value - CONTRADICTION * self.problem.scale:
+                # The model or the solver has lost a rule that is known to be feasible, so its bound is void.
+                return wm.Answer(self.best, math.inf, False, self.formulation.notes)
             if outcome.point is None:
                 self.offer(None, outcome.bound)
                 return self.answer(finished=outcome.stop == "infeasible")
@@ -69,11 +96,17 @@ class _Search:
     def proved(self) -> bool:
         return self.bound - self.value <= wm.TOLERANCE * self.problem.scale / 2
 
+    def expression(self, given: Any) -> milp.Expression:
+        return self.reader.expression(given) if self.reader else cast(milp.Expression, given)
+
+    def values(self, point: milp.Point) -> Value:
+        return partial(self.reader.value, point) if self.reader else point
+
     def answer(self, finished: bool) -> wm.Answer:
         return wm.Answer(self.best, max(self.bound, self.value), finished, self.formulation.notes)
 
     def consider(self, point: milp.Point, bound: float) -> None:
-        self.offer(self.formulation.decode(point), bound)
+        self.offer(self.formulation.decode(self.values(point)), bound)
 
     def offer(self, rule: wm.Rule | None, bound: float) -> None:
         if rule is not None and self.problem.feasible(rule) and self.problem.value(rule) > self.value:
@@ -83,12 +116,16 @@ class _Search:
 
     def tighten(self, point: milp.Point) -> bool:
         """Remove an optimal solution that is worth less than it claims. False if that cannot be done."""
+        self.tightened = True
         arms = point(self.assignment).argmax(axis=1)
         rows = np.arange(len(arms))
         too_heavy = np.any(self.loads[:, rows, arms].sum(axis=1) > self.problem.limits + 1e-12)
         no_better = self.gains[rows, arms].sum() - self.value <= wm.TOLERANCE * self.problem.scale / 2
         if not (too_heavy or no_better):
-            return self.formulation.cut is not None and self.formulation.cut(point)
+            cut = self.formulation.cut is not None and self.formulation.cut(self.values(point))
+            if self.reader:
+                self.reader.refresh()
+            return cut
         # Only the solver's tolerances made this assignment look good, so no better rule is lost with it.
         live = np.flatnonzero(self.gains.any(axis=1) | self.loads.any(axis=(0, 2)))
         self.model.add(self.assignment[live, arms[live]].sum() <= len(live) - 1)

@@ -1,6 +1,6 @@
 """Building a model, and the flat arrays that back ends read."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -45,6 +45,22 @@ class Arrays:
         matrix.data *= lift[row]
         rows = Rows(matrix, self.rows.low * lift, self.rows.high * lift)
         return replace(self, costs=self.costs * factor, offset=0.0, rows=rows), factor
+
+    def each_row(self) -> Iterator[tuple[float, list[int], list[float], float]]:
+        """The lower bound, columns, coefficients and upper bound of each row that limits anything."""
+        matrix = self.rows.matrix
+        for k, (low, high) in enumerate(zip(self.rows.low.tolist(), self.rows.high.tolist(), strict=True)):
+            span = slice(matrix.indptr[k], matrix.indptr[k + 1])
+            if span.stop > span.start and (low > -np.inf or high < np.inf):
+                yield low, matrix.indices[span].tolist(), matrix.data[span].tolist(), high
+
+    def admits(self, x: Floats, tolerance: float = 1e-5) -> bool:
+        activity, slack = self.rows.matrix @ x, tolerance * (1 + abs(self.rows.matrix) @ np.abs(x))
+        return bool(
+            np.all(np.abs(x - np.rint(x))[self.integer] <= tolerance)
+            and np.all((self.low - tolerance <= x) & (x <= self.high + tolerance))
+            and np.all((self.rows.low - slack <= activity) & (activity <= self.rows.high + slack))
+        )
 
 
 class Model:

@@ -37,3 +37,4 @@ class Reply(NamedTuple):
     stop: Stop
     values: Floats | None
     bound: float
+    """NaN if it gives none, and so stands by its `stop`; infinite if it has proved none."""

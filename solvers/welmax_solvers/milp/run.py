@@ -1,15 +1,22 @@
 """Solving a model on a named back end, with the same guarantees from each."""
 
+import importlib
 import math
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 from welmax_solvers.milp import highs
 from welmax_solvers.milp.expression import Floats
-from welmax_solvers.milp.model import MilpError, Model, Start
+from welmax_solvers.milp.model import Arrays, MilpError, Model, Start
 from welmax_solvers.milp.outcome import Outcome, Point, Reply
 from welmax_solvers.monitor import Monitor, Unlimited
+
+LIBRARIES = ("pyomo", "pulp")
+
+LOG_ROUNDING = 1e-5
+"""A stopped solver's bound may have been read from its log, rounded to this share of its size."""
 
 
 def solve(
@@ -25,6 +32,7 @@ def solve(
     bound at that time; only "highs" calls it.
     """
     monitor = monitor or Unlimited()
+    check_backend(backend)
     original = model.arrays()
     arrays, factor = original.conditioned()
 
@@ -35,22 +43,47 @@ def solve(
         if on_incumbent:
             on_incumbent(point(values), bound / factor + original.offset)
 
-    if not len(arrays.costs):
-        feasible = np.all((arrays.rows.low <= 0) & (arrays.rows.high >= 0))
-        reply = Reply("optimal", np.zeros(0), 0.0) if feasible else Reply("infeasible", None, math.nan)
+    # Solvers and their interfaces each mishandle rows, or whole models, that have no variables.
+    empty = np.diff(arrays.rows.matrix.indptr) == 0
+    if np.any((arrays.rows.low[empty] > 0) | (arrays.rows.high[empty] < 0)):
+        reply = Reply("infeasible", None, math.nan)
+    elif not len(arrays.costs):
+        reply = Reply("optimal", np.zeros(0), math.nan)
     elif backend == "highs":
         reply = highs.solve(arrays, model.values(start), monitor, improved)
     else:
-        raise MilpError(f"There is no back end {backend!r}. Use 'highs', 'pyomo:NAME' or 'pulp:NAME'.")
+        reply = _solve_through_library(backend, arrays, model.values(start), monitor)
 
-    if reply.stop == "infeasible":
-        return Outcome("infeasible", None, -math.inf, -math.inf)
-    if reply.stop == "unbounded":
-        return Outcome("unbounded", None, -math.inf, math.inf)
+    if reply.stop in ("infeasible", "unbounded"):
+        return Outcome(reply.stop, None, -math.inf, -math.inf if reply.stop == "infeasible" else math.inf)
     best = None if reply.values is None else point(reply.values)
     value = -math.inf if best is None else float(original.costs @ best.values) + original.offset
-    if math.isfinite(reply.bound):
-        bound = reply.bound / factor + original.offset
-    else:
-        bound = value if reply.stop == "optimal" else math.inf
+    if math.isnan(reply.bound) and reply.stop == "optimal":
+        return Outcome("optimal", best, value, value)
+    bound = reply.bound / factor + original.offset if math.isfinite(reply.bound) else math.inf
     return Outcome(reply.stop, best, value, max(bound, value))
+
+
+def check_backend(backend: str) -> str | None:
+    """The library that a back end needs, if any."""
+    library, _, name = backend.partition(":")
+    if backend != "highs" and not (library in LIBRARIES and name):
+        raise MilpError(f"There is no back end {backend!r}. Use 'highs', 'pyomo:NAME' or 'pulp:NAME'.")
+    return library if name else None
+
+
+def _solve_through_library(backend: str, arrays: Arrays, start: Floats, monitor: Monitor) -> Reply:
+    library, _, name = backend.partition(":")
+    module = importlib.import_module(f"welmax_solvers.milp.via_{library}")
+    # On a fresh thread, where the solver cannot swallow Ctrl-C or inherit an earlier thread count.
+    with ThreadPoolExecutor(1) as pool:
+        stop, values, bound = pool.submit(module.solve, name, arrays, start, monitor).result()
+    if values is not None:
+        # A variable that is in no row and has no cost never reaches the solver.
+        values = np.where(np.isnan(values), np.clip(0, arrays.low, arrays.high), values)
+    if stop == "limit" or monitor.stopped():
+        # Out of time, CBC can say "infeasible", and can hand back a relaxation as if it were a solution.
+        trusted = stop == "limit" and math.isfinite(bound)
+        bound = bound + LOG_ROUNDING * abs(bound) if trusted else math.inf
+        return Reply("limit", values if values is not None and arrays.admits(values) else None, bound)
+    return Reply(stop, values, bound if arrays.integer.any() else math.nan)

@@ -1,0 +1,73 @@
+"""An arm for each cell of a grid over the features."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Annotated
+
+from pydantic import Field, FiniteFloat, NaiveDatetime, PositiveInt
+
+import welmax as wm
+from welmax_policies.cells.closed_form import ClosedForm
+from welmax_policies.cells.milp import CellsMilp
+from welmax_policies.cells.rule import MAX_CELLS, CellsRule
+
+DEFAULT_BINS = 5
+
+Count = Annotated[int, Field(ge=1, le=MAX_CELLS)]
+Edges = tuple[FiniteFloat | NaiveDatetime, ...]
+
+
+@dataclass(frozen=True)
+class Cells(wm.PolicyClass):
+    """An arm for each cell of a grid. A cell that no training row falls in gets the baseline.
+
+    A category's bins are its levels. For numbers and dates, `bins` counts quantile bins of the training
+    rows, or lists their edges; a dict gives either by feature. Missing values have a bin of their own.
+    `max_features=k` finds the best grid over any k of the features.
+    """
+
+    features: tuple[str | int, ...] | None = None
+    bins: Count | Edges | dict[str | int, Count | Edges] = field(default=DEFAULT_BINS, hash=False)
+    max_features: PositiveInt | None = None
+
+    name = "cells"
+    rule = CellsRule
+    solvers = (ClosedForm(), CellsMilp())
+
+    def bins_by_column(self, columns: Sequence[wm.Column]) -> list[int | list[float]]:
+        """For each column, a count of bins, or rising edges in the units of `Features.values`."""
+        if not isinstance(self.bins, dict):
+            return [_resolved(self.bins, column) for column in columns]
+        binned = [column.name for column in columns if not column.categorical]
+        for name in self.bins:
+            if name not in binned:
+                raise wm.InputError(
+                    f"cells: bins names {name!r}, which is not a number or date among the features. "
+                    f"Those are {binned}."
+                )
+        return [_resolved(self.bins.get(column.name, DEFAULT_BINS), column) for column in columns]
+
+    def vc_dimension(self, columns: Sequence[wm.Column], rows: int) -> float:
+        """A grid of c cells makes 2^c rules, so a choice of s grids shatters at most c + log₂ s points."""
+        bins = self.bins_by_column(columns)
+        sizes = sorted((each if isinstance(each, int) else len(each) + 1 for each in bins), reverse=True)
+        width = min(self.max_features or len(columns), len(columns))
+        return min(rows, math.prod(sizes[:width]) + math.comb(len(columns), width).bit_length() - 1)
+
+
+def _resolved(bins: int | Edges, column: wm.Column) -> int | list[float]:
+    if column.categorical:
+        return max(1, len(column.levels))
+    if isinstance(bins, int):
+        return bins
+    edges = set()
+    for edge in bins:
+        if isinstance(edge, datetime) != (column.kind == "date"):
+            raise wm.InputError(
+                f"cells: {column.name!r} holds {column.kind}s, so {edge} cannot be one of its edges. "
+                "Give the edges in a dict, by feature."
+            )
+        edges.add((edge - datetime(1970, 1, 1)) / timedelta(days=1) if isinstance(edge, datetime) else edge)
+    return sorted(edges)

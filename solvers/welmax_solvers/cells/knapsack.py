@@ -1,0 +1,115 @@
+"""One arm for each cell under one linear limit: the multiple-choice knapsack, with real numbers of any sign.
+
+At any price p >= 0, a choice within the limit is worth at most `ceiling(p) - its losses`, where a cell's
+loss is how far its arm falls short of the best in `gains - p * loads`. At the best price few cells have a
+second arm whose loss fits in the gap, and a dynamic programme over just those closes it.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from welmax_solvers.monitor import Monitor
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+
+MAX_STATES = 20_000_000
+"""Partial choices to hold, in all. Only gains almost proportional to loads come near it."""
+
+
+@dataclass(frozen=True)
+class Packing:
+    arms: Ints | None
+    """None if no choice meets the limit."""
+    bound: float
+    finished: bool = True
+
+
+def pack(gains: Floats, loads: Floats, limit: float, tolerance: float, monitor: Monitor) -> Packing:
+    """The best choice, to within `tolerance`. `gains` and `loads` are cells × arms."""
+    cells = np.arange(len(gains))
+    heavy = best_arms(gains, tolerance)
+    if loads[cells, heavy].sum() <= limit:
+        return Packing(heavy, gains.max(axis=1).sum())
+    light = np.where(loads == loads.min(axis=1, keepdims=True), gains, -np.inf).argmax(axis=1)
+    if loads[cells, light].sum() > limit:
+        return Packing(None, -math.inf)
+
+    # The best price is where a choice over the limit and one within it tie, and none beats them.
+    while True:
+        extra = loads[cells, heavy] - loads[cells, light]
+        price = max(0.0, float((gains[cells, heavy] - gains[cells, light]).sum() / extra.sum()))
+        priced = gains - price * loads
+        middle = priced.argmax(axis=1)
+        no_gain = (priced[cells, middle] - priced[cells, light]).sum() <= tolerance
+        if no_gain or np.array_equal(middle, heavy):
+            return _close_gap(gains, loads, limit, light, price, tolerance, monitor)
+        heavy, light = (middle, light) if loads[cells, middle].sum() > limit else (heavy, middle)
+
+
+def best_arms(gains: Floats, tolerance: float) -> Ints:
+    """Each cell's first best arm, so that rounding never turns a tie with the baseline into a treatment."""
+    near_best = gains >= gains.max(axis=1, keepdims=True) - tolerance / len(gains)
+    return np.asarray(near_best.argmax(axis=1), dtype=np.intp)
+
+
+def in_whole_units(loads: Floats, limit: float) -> tuple[Floats, float]:
+    """Where the loads count heads, count them exactly, which lets the limit be rounded down."""
+    if not loads.any():
+        return loads, limit
+    unit = np.abs(loads[loads != 0]).min()
+    counts = np.rint(loads / unit)
+    exact = np.abs(counts).sum() < 2**53 and np.allclose(counts * unit, loads, rtol=1e-14, atol=0)
+    return (counts, float(np.floor(limit / unit))) if exact else (loads, limit)
+
+
+def _close_gap(
+    gains: Floats, loads: Floats, limit: float, base: Ints, price: float, tolerance: float, monitor: Monitor
+) -> Packing:
+    """Search changes to `base`, a choice within the limit, cell by cell in order of their least loss."""
+    cells = np.arange(len(gains))
+    worth, room = gains[cells, base].sum(), limit - loads[cells, base].sum()
+    gains, loads = gains - gains[cells, base, None], loads - loads[cells, base, None]
+    # An arm that is neither better nor lighter than the base's is never needed.
+    losses = np.where((gains > 0) | (loads < 0), price * loads - gains, np.inf)
+    least = losses.min(axis=1)
+    ceiling = price * room - np.minimum(least, 0).sum()  # the sum is rounding error only
+    order = np.argsort(least, kind="stable")
+
+    gain, load, alive = np.zeros(1), np.zeros(1), np.zeros(1, np.intp)
+    trail: list[Ints] = []
+    best, best_at, held, finished = 0.0, (0, 0), 0, True
+    for cell in order:
+        # Each state was tried as it stands, so to improve it must change a cell, and lose at least this.
+        hopeful = ceiling - (price * load - gain) - max(least[cell], 0) > best + tolerance
+        gain, load, alive = gain[hopeful], load[hopeful], alive[hopeful]
+        if not len(gain):
+            break
+        arms = np.append(base[cell], np.flatnonzero(ceiling - losses[cell] > best + tolerance))
+        held += len(gain) * len(arms)
+        if held > MAX_STATES or monitor.stopped():
+            finished = False
+            break
+        source = (alive + (arms[:, None] << 32)).ravel()
+        gain, load = (gain + gains[cell, arms, None]).ravel(), (load + loads[cell, arms, None]).ravel()
+        front = _undominated(gain, load)
+        gain, load, alive = gain[front], load[front], np.arange(len(front))
+        trail.append(source[front])
+        fits = int(np.searchsorted(load, room, side="right")) - 1
+        if fits >= 0 and gain[fits] > best:
+            best, best_at = gain[fits], (len(trail), fits)
+
+    chosen, (steps, state) = base.copy(), best_at
+    for step in reversed(range(steps)):
+        chosen[order[step]], state = divmod(int(trail[step][state]), 1 << 32)
+    return Packing(chosen, worth + (best + tolerance if finished else ceiling), finished)
+
+
+def _undominated(gain: Floats, load: Floats) -> Ints:
+    """The states that no lighter one matches, by rising load and so by rising gain."""
+    order = np.argsort(load, kind="stable")
+    order = order[np.append(True, gain[order[1:]] > np.maximum.accumulate(gain[order])[:-1])]
+    return order[np.append(load[order[1:]] > load[order[:-1]], True)]
