@@ -35,7 +35,7 @@ def per_person(setting: PerPerson, table: pd.DataFrame, role: str) -> Floats:
 def per_arm(setting: PerArm, table: pd.DataFrame, arms: Sequence[Label], role: str, fill: float) -> Floats:
     """People × arms. A single setting serves all arms but the baseline; arms left out get `fill`."""
     by_arm = setting if isinstance(setting, Mapping) else dict.fromkeys(arms[1:], setting)
-    values = np.full((len(table), len(arms)), fill)
+    values = np.full((len(table), len(arms)), fill, dtype=np.float64)
     for arm, part in by_arm.items():
         values[:, arm_index(arm, arms)] = per_person(part, table, role)
     return values

@@ -51,7 +51,9 @@ class Evidence:
     def allowance(self, change: Floats) -> float:
         """The bias that may come from giving people arms that no one like them was seen to get."""
         unsupported = np.abs(change) * self.scored.details["unsupported"]
-        share = sum(max(0.0, self.sampling.mean(column)) for column in unsupported.T)
+        # A shortfall within its own sampling error is noise that the standard error already counts.
+        shortfalls = [self.sampling.estimate(column) for column in unsupported.T if column.any()]
+        share = sum(max(0.0, shortfall.value - 2 * shortfall.std_error) for shortfall in shortfalls)
         return EXTRAPOLATION_ERROR * share * float(np.nanstd(self.study.data.y)) if share else 0.0
 
     @cached_property

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from welmax.arrays import Label
@@ -59,9 +58,8 @@ def score(
     crossfit = CrossFit(
         study, scorer, Folds(study.data, random_state), folds, Workers(count_cores(n_jobs), progress)
     )
-    splits = crossfit.splits(crossfit.folds.everyone)
-    crossfit.prepare([], detailed=splits)
-    scored = crossfit.held_out(*splits)
-    evidence = Evidence(study, scored.take(np.argsort(scored.rows)))
+    everyone = crossfit.folds.everyone
+    crossfit.prepare([], detailed=crossfit.splits(everyone))
+    evidence = Evidence(study, crossfit.within(everyone))
     evidence.check_instrument()
     return Scores(evidence, scorer.design.assumption)

@@ -65,13 +65,19 @@ def fit_chances(data: Observations, arms: int) -> Predictor:
     free = range(arms) if arms > 2 else [1]
 
     lasso = Lasso(terms, basis.hurdles, data.weights, data.clusters)
-    used = np.flatnonzero(np.any([lasso.fit(indicators[:, arm]).slopes for arm in free], axis=0))
+    # The lasso's slopes, carried to the logit's scale, say how far each term may be trusted.
+    trust = np.max(
+        [np.abs(lasso.fit(indicators[:, a]).slopes) / (shares * (1 - shares))[a] for a in free], axis=0
+    )
+    used = np.flatnonzero(trust)
     slopes, intercepts = np.zeros((len(used), arms)), np.log(shares)
     if len(used):
         logit = LogisticRegression(max_iter=2_000)
-        logit.fit(terms[:, used], data.assigned, sample_weight=data.weights / data.weights.mean())
+        logit.fit(
+            terms[:, used] * trust[used], data.assigned, sample_weight=data.weights / data.weights.mean()
+        )
         intercepts = np.zeros(arms)
-        slopes[:, free], intercepts[free] = logit.coef_.T, logit.intercept_
+        slopes[:, free], intercepts[free] = (logit.coef_ * trust[used]).T, logit.intercept_
 
     chances = softmax(intercepts + terms[:, used] @ slopes, axis=1)
     curvature = np.maximum(chances * (1 - chances), 0.05 * shares * (1 - shares))

@@ -59,6 +59,14 @@ class Models:
         predict = models.means(replace(data, y=target, assigned=np.zeros(len(data), dtype=np.intp)), 1)
         return lambda X: predict(X)[:, 0]
 
+    def dose(self, data: Observations) -> Callable[[Floats], Floats]:
+        """E[treatment | X], by the propensity model."""
+        if hasattr(self.propensity, "predict_proba"):
+            raise InputError(
+                "For a continuous treatment, propensity_model predicts the dose. Pass a regressor."
+            )
+        return replace(self, outcome=self.propensity).regression(data, data.treatment)
+
     def chances(self, data: Observations, arms: int) -> Predictor:
         """P(assigned | X), people × arms, not yet kept away from 0."""
         data = _informative(data, arms)

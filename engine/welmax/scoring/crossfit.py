@@ -41,8 +41,12 @@ class CrossFit:
         return Scored.join([self._scored[split.train, block] for split in splits for block in split.held_out])
 
     def within(self, sample: Sample) -> Scored:
-        """A sample's rows, scored with no help from any row outside it."""
-        return self.held_out(*self.splits(sample))
+        """`rows_of(sample)`, in that order, scored with no help from any row outside it."""
+        scored, rows = self.held_out(*self.splits(sample)), rows_of(sample)
+        if np.array_equal(scored.rows, rows):
+            return scored
+        order = np.argsort(scored.rows)
+        return scored.take(order[np.searchsorted(scored.rows, rows, sorter=order)])
 
 
 def net_rewards(study: Study, scored: Scored) -> Floats:

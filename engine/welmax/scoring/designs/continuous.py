@@ -23,7 +23,7 @@ class Continuous(Design):
     assumption = "Arm 1 is a small rise in the treatment, and gains are per unit of that rise."
 
     def fit(self, data: Observations, models: Models) -> None:
-        self.usual_dose = models.regression(data, data.treatment)
+        self.usual_dose = models.dose(data)
         surprise = np.abs(data.treatment - self.usual_dose(data.X))
         self.typical = float(np.average(surprise, weights=data.weights))
         if self.typical <= 1e-2 * data.treatment.std():

@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+
+import welmax as wm
+from tests.statistics.studies import STUMPS, effect, near, study, table
+
+
+@pytest.fixture(scope="module")
+def policy():
+    return wm.learn(study(), STUMPS).policy
+
+
+@pytest.fixture(scope="module")
+def fresh():
+    return table(3_000, seed=1)
+
+
+def test_a_rule_on_new_data_with_a_row_per_leaf(policy, fresh):
+    evaluation = wm.evaluate(policy, study(fresh))
+    assert near(evaluation.gain, np.mean(policy.predict(fresh) * effect(fresh)))
+    leaves = evaluation.segments
+    assert list(leaves["arm"]) == [0, 1]
+    assert leaves["share"] @ leaves["gain"] == pytest.approx(evaluation.gain.value)
+    assert np.allclose(leaves["gain if 1"], [-1, 1], atol=0.15)
+    assert leaves["low"][2] < 1 < leaves["high"][2] + 0.1
+
+
+def test_training_rows_are_refused_in_any_order_and_through_a_file(policy, tmp_path):
+    policy.save(tmp_path / "rule.json")
+    table().sample(frac=1, random_state=0).to_csv(tmp_path / "same.csv", index=False)
+    same = study(tmp_path / "same.csv")
+    with pytest.raises(wm.InputError, match=r"result\.gain.*test_size.*in_sample"):
+        wm.evaluate(wm.load(tmp_path / "rule.json"), same)
+    evaluation = wm.evaluate(policy, same, in_sample=True)
+    assert evaluation.segments is None
+    assert "in sample" in str(evaluation)
+
+
+def test_a_comparison_is_paired(policy, fresh):
+    data = fresh.assign(almost=(fresh["age"] > 42) * 1)
+    paired = wm.evaluate(policy, study(data), against="almost").gain
+    alone = [wm.evaluate(each, study(data)).gain for each in (policy, data["almost"].sample(frac=1))]
+    assert paired.value == pytest.approx(alone[0].value - alone[1].value)
+    assert paired.std_error < alone[0].std_error / 2
+
+
+def test_current_practice_is_valued_by_what_was_observed(policy, fresh):
+    evaluation = wm.evaluate(policy, study(fresh, cost=0.2), against="d")
+    assert near(evaluation.gain, np.mean((policy.predict(fresh) - fresh["d"]) * (effect(fresh) - 0.2)))
+    assert evaluation.against == "current practice"
+
+
+def test_a_rule_from_a_bare_array_reads_the_features_by_position(fresh):
+    rule = wm.solve(wm.Tree(depth=1), table()[["age", "income"]].to_numpy(), effect(table())).policy
+    assert near(wm.evaluate(rule, study(fresh)).gain, np.maximum(effect(fresh), 0).mean())
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [([0, 1], "2 values"), ([7] * 600, "no arm 7"), ([np.nan] * 600, "no arm to"), (1, "Pass a rule")],
+)
+def test_bad_assignments_name_the_cause(given, message):
+    with pytest.raises(wm.InputError, match=message):
+        wm.evaluate(given, study())
