@@ -80,3 +80,10 @@ def test_folds_partition_the_rows_keep_clusters_whole_and_spread_each_arm(seed):
     split = folds.reserve(folds.everyone, 0.3)
     assert not set(cluster[rows_of(split.train)]) & set(cluster[rows_of(split.held_out)])
     assert len(set(cluster[rows_of(split.held_out)])) in (8, 9, 10)
+
+
+def test_folds_are_unrelated_to_data_simulated_with_the_same_seed():
+    data = table(2_000, seed=0)
+    folds = Folds(study(data).data, 0)
+    aside = data["age"].iloc[rows_of(folds.reserve(folds.everyone, 0.3).held_out)]
+    assert aside.mean() == pytest.approx(40, abs=2)

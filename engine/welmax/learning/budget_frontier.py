@@ -20,6 +20,7 @@ from welmax.learning.selection import Selection
 from welmax.learning.setup import set_up
 from welmax.learning.smoothing import fit_gains
 from welmax.learning.trial import Trial
+from welmax.lots import draw_lots
 from welmax.optimise.constraints import Budget
 from welmax.optimise.search import start_clock
 from welmax.optimise.task import Constraints, as_constraints
@@ -159,7 +160,7 @@ def _predicted_gains(trial: Trial) -> list[Floats]:
         predict = fit_gains(features, data, net_rewards(crossfit.study, scored), scored.noise)
         gains = predict(task.features.values)
         # Equal predictions are ranked by lot, so that the budget can still be used up.
-        lots = np.random.default_rng(0).random((len(gains), 1))
+        lots = draw_lots(len(gains), "ties")[:, None]
         predictions.append(np.where(task.allowed, gains * (1 + 1e-6 * lots), -np.inf))
     return predictions
 

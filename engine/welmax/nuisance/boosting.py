@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 from welmax.arrays import Floats, Ints
+from welmax.lots import draw_lots
 
 FEWEST_ROWS = 500
 BINS = 63
@@ -26,7 +27,7 @@ class Boost:
 
 def boost(ranks: Floats, residuals: Floats, weights: Floats, units: Ints) -> Boost:
     """Keep as many rounds as clearly help on a quarter of the units that is held back: often none."""
-    held = np.random.default_rng(0).random(units.max() + 1)[units] < 0.25
+    held = draw_lots(units.max() + 1, "early stopping")[units] < 0.25
     if len(ranks) < FEWEST_ROWS or not 0.1 < held.mean() < 0.5:
         return Boost()
     binned, weights = _binned(ranks), weights / weights.mean()

@@ -8,6 +8,7 @@ from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
 from welmax.arrays import Floats
+from welmax.lots import draw_lots
 from welmax.nuisance.basis import Basis
 from welmax.nuisance.boosting import boost
 from welmax.nuisance.lasso import Lasso
@@ -99,5 +100,5 @@ def _thinned(data: Observations, arms: int) -> Observations:
     if len(data) <= MOST_ROWS:
         return data
     chance = np.minimum(1, MOST_ROWS / arms / np.bincount(data.assigned))[data.assigned]
-    kept = np.flatnonzero(np.random.default_rng(0).random(len(data)) < chance)
+    kept = np.flatnonzero(draw_lots(len(data), "thinning") < chance)
     return replace(data.take(kept), weights=(data.weights / chance)[kept])

@@ -7,6 +7,7 @@ import numpy as np
 
 from welmax.arrays import Ints
 from welmax.errors import InputError
+from welmax.lots import draw_lots
 from welmax.study.observations import Observations
 
 
@@ -50,7 +51,7 @@ class Folds:
         rarity = np.argsort(np.lexsort((np.bincount(cell), np.arange(cell.max() + 1) % 2)))
         self._stratum = np.full(units.max() + 1, rarity.max())
         np.minimum.at(self._stratum, units, rarity[cell])
-        order = np.lexsort((np.random.default_rng(random_state).random(len(self._stratum)), self._stratum))
+        order = np.lexsort((draw_lots(len(self._stratum), "folds", random_state), self._stratum))
         self._stratum, self._rank = self._stratum[order], np.argsort(order)[units]
 
     def split(self, sample: Sample, folds: int) -> list[Split]:

@@ -1,0 +1,17 @@
+"""Random numbers that have nothing to do with the user's."""
+
+import zlib
+
+import numpy as np
+
+from welmax.arrays import Floats
+
+
+def draw_lots(count: int, purpose: str, seed: int | None = 0) -> Floats:
+    """Uniform numbers from a stream of their own.
+
+    Simulated data often comes from `default_rng(0)`. Folds drawn from that same stream would be sorted
+    by the first feature.
+    """
+    stream = np.random.SeedSequence(seed, spawn_key=(zlib.crc32(purpose.encode()),))
+    return np.random.default_rng(stream).random(count)
