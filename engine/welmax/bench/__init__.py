@@ -1,0 +1,1 @@
+"""Comparing solvers: instance families, isolated runs, a results table and its plots."""

@@ -1,0 +1,191 @@
+"""Running every solver on every instance."""
+
+import hashlib
+import logging
+import math
+import os
+import tempfile
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from numbers import Real
+from pathlib import Path
+
+import cloudpickle
+import numpy as np
+import pandas as pd
+
+from welmax.bench.client import Server, pack
+from welmax.bench.families import Family
+from welmax.bench.instances import Instance, Sources, named_sources
+from welmax.bench.job import MEGABYTE, Job, Row, crash
+from welmax.bench.machine import machine, version, versions
+from welmax.bench.results import Ledger, as_table, pack_trace, rechecked
+from welmax.contract.policy_class import PolicyClass
+from welmax.contract.problem import Problem
+from welmax.contract.solver import Solver
+from welmax.errors import InputError, WelmaxError
+from welmax.optimise.search import check_class, start_clock
+from welmax.optimise.task import Constraints, as_constraints
+from welmax.plugins.registry import only, registry
+
+Solvers = Iterable[str | Solver] | str | Solver | None
+
+log = logging.getLogger("welmax")
+
+
+def benchmark(
+    policy_class: PolicyClass,
+    instances: Sources,
+    solvers: Solvers = None,
+    time_limit: float = 60,
+    *,
+    constraints: Constraints = (),
+    n_jobs: int = 1,
+    memory_limit: float = 4000,
+    out: str | os.PathLike[str] | None = None,
+    trace: bool = True,
+    progress: Callable[[Row], None] | None = None,
+) -> pd.DataFrame:
+    """Run each solver on each instance, and return a row per run.
+
+    An instance is a family's name, such as `"weak-mixed(rows=5000, arms=3)"`, or a tuple `(X, rewards)`
+    or `(X, rewards, weights)` as `solve` takes them; a dict gives instances your own names. A solver is
+    a registered name or a `Solver` object, and None means all that are registered for the class.
+
+    Each run has its own process, `time_limit` seconds, `memory_limit` megabytes and `n_jobs` threads.
+    The table is written to the CSV file `out` after each run, and runs already there are not repeated.
+    `trace` records incumbents and bounds over time, at the price of valuing each incumbent on the clock.
+    `progress` is called with each row as it is known.
+    """
+    if not hasattr(os, "fork"):
+        raise WelmaxError("The benchmark forks its runs, which Windows cannot. Run it under WSL.")
+    _check_positive("time_limit", time_limit, "seconds")
+    _check_positive("memory_limit", memory_limit, "megabytes")
+    threads = start_clock(None, n_jobs).threads
+    policy_class, constraints = check_class(policy_class), as_constraints(constraints)
+    entrants = [_Entrant(s, pack(policy_class, s, constraints)) for s in _solvers(policy_class, solvers)]
+    sources = named_sources(instances)
+    for source in sources.values():
+        if isinstance(source, Instance):
+            source.pose(policy_class, constraints)  # Refuse bad data now, not hours in.
+    ledger, rows, resumed = Ledger(out), [], 0
+    settings: Row = {
+        "policy_class": str(policy_class),
+        "constraints": ", ".join(map(str, constraints)),
+        "threads": threads,
+        "time_limit": float(time_limit),
+        "memory_limit": float(memory_limit),
+        "machine": machine(),
+    }
+
+    with ExitStack() as stack:
+        file = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="welmax-bench-"))) / "instance"
+        job = Job(b"", file, float(time_limit), float(memory_limit), threads, trace)
+        for entrant in entrants:
+            stack.callback(entrant.server.close)
+        for name, source in sources.items():
+            instance = Instance(*source.draw()) if isinstance(source, Family) else source
+            problem = instance.pose(policy_class, constraints)
+            baseline = instance.baseline_value(problem)
+            facts = settings | _facts(name, source, problem)
+            facts["problem"] = _problem_digest(policy_class, problem, baseline)
+            with file.open("wb") as stream:
+                cloudpickle.dump(instance, stream)
+            for entrant in entrants:
+                key = _digest(facts["problem"], name, settings, entrant.identity, trace, version("welmax"))
+                row = ledger.finished(key)
+                resumed += row is not None
+                if row is None:
+                    outcome = rechecked(entrant.run(policy_class, problem, job), problem, baseline)
+                    row = _row(facts | {"solver": entrant.solver.name, "key": key}, outcome)
+                    ledger.add(row)
+                rows.append(row)
+                if progress:
+                    progress(row)
+
+    table = as_table(rows)
+    if resumed:
+        log.warning(
+            "%d of %d runs were read from %s. Delete it to measure them again.", resumed, len(rows), out
+        )
+    for _, run in table[table["refuted"]].iterrows():
+        message = "%s is wrong on %s: it claimed that no rule is worth over %.9g, and another solver's is."
+        log.warning(message, run["solver"], run["instance"], run["bound"])
+    return table
+
+
+@dataclass(frozen=True)
+class _Entrant:
+    solver: Solver
+    entry: bytes
+    server: Server = field(default_factory=Server)
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """Its name and plain settings, so that a retuned solver is run afresh."""
+        plain = {k: v for k, v in vars(self.solver).items() if isinstance(v, int | float | str | None)}
+        return self.solver.name, sorted(plain.items())
+
+    def run(self, policy_class: PolicyClass, problem: Problem, job: Job) -> Row:
+        try:
+            reason = self.solver.declines(policy_class, problem)
+        except Exception as error:
+            return crash(error)
+        if reason is not None:
+            return {"status": "declined", "note": reason}
+        return self.server.run(replace(job, entry=self.entry))
+
+
+def _solvers(policy_class: PolicyClass, wanted: Solvers) -> list[Solver]:
+    offers = registry().solvers(type(policy_class))
+    if wanted is None:
+        wanted = [offer.name for offer in offers]
+    solvers = []
+    for each in wanted if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]:
+        solver = only(f"{policy_class.name} solver", each, offers).item if isinstance(each, str) else each
+        if not (isinstance(solver, Solver) and hasattr(solver, "name")):
+            raise InputError(f"{each!r} is not a solver. Give a name, or an instance of a named wm.Solver.")
+        if solver.name in [other.name for other in solvers]:
+            raise InputError(f"Two solvers are named {solver.name!r}. Give each its own `name`.")
+        solvers.append(solver)
+    if not solvers:
+        raise InputError("There are no solvers to run. Name some, or pass solvers=None for all.")
+    return solvers
+
+
+def _check_positive(setting: str, value: object, unit: str) -> None:
+    if not (isinstance(value, Real) and 0 < float(value) < math.inf):
+        raise InputError(f"{setting}={value!r} is not allowed. Give a positive number of {unit}.")
+
+
+def _facts(name: str, source: Family | Instance, problem: Problem) -> Row:
+    return {
+        "instance": name,
+        "family": source.name if isinstance(source, Family) else "data",
+        "rows": len(problem.X),
+        "features": len(problem.columns),
+        "arms": problem.arms,
+        "scale": problem.scale,
+        "input_mb": (problem.X.nbytes + problem.gains.nbytes) / MEGABYTE,
+    }
+
+
+def _row(facts: Row, outcome: Row) -> Row:
+    blank = dict.fromkeys(["value", "bound", "seconds"], math.nan) | {"note": ""}
+    row = blank | facts | outcome
+    row.pop("assignment", None)
+    row["versions"] = versions(row.pop("imported", ()))
+    row["trace"] = pack_trace(row.get("trace", ()))
+    return row
+
+
+def _problem_digest(policy_class: PolicyClass, problem: Problem, baseline: float) -> str:
+    """Runs that share this had the same question, so their values can be compared."""
+    arrays = (problem.X, problem.gains, problem.weights, problem.loads, problem.limits)
+    contents = [hashlib.sha256(np.ascontiguousarray(array).data).hexdigest() for array in arrays]
+    return _digest(str(policy_class), problem.columns, baseline, contents)
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]

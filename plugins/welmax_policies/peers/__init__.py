@@ -1,0 +1,1 @@
+"""Other projects' solvers, as contestants for benchmarks. They run only when named."""
