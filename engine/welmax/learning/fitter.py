@@ -14,11 +14,13 @@ from welmax.contract.rule import Rule
 from welmax.errors import InfeasibleError
 from welmax.learning.candidates import Candidate
 from welmax.learning.smoothing import smooth
-from welmax.optimise.search import Solution, search
+from welmax.optimise.cluster import parts_for
+from welmax.optimise.search import Solution, choose_solver, search
 from welmax.optimise.task import Task
 from welmax.scoring.crossfit import CrossFit, net_rewards
 from welmax.study.folds import Sample, rows_of
 from welmax.study.observations import Observations
+from welmax.workers import time_share
 
 Job = tuple[Candidate, Sample]
 
@@ -52,16 +54,20 @@ class Fitter:
         """Leave time for `later` more jobs. A search that is cut short may fall back on one of its `rivals`."""
         jobs = [job for job in dict.fromkeys(jobs) if job not in self.fits]
         self._prepare_rewards(jobs)
+        rivals = rivals or {}
+        for job in rivals.keys() & jobs:
+            self._fit_in_parts(job, 1 / (len(jobs) + later), rivals[job])
+        jobs = [job for job in jobs if job not in self.fits]
         workers = self.crossfit.workers
-        control = replace(self.control, threads=max(1, workers.count // max(1, len(jobs))))
+        width, control = workers.width(), replace(self.control, threads=workers.threads_each(len(jobs)))
         arguments = [
             (
                 candidate.policy_class,
                 sample,
                 self.rewards[sample, candidate.smoothed],
                 control,
-                min(1.0, workers.count / (len(jobs) - done + later * workers.count)),
-                (rivals or {}).get((candidate, sample), ()),
+                time_share(width, len(jobs) - done + later * width),
+                rivals.get((candidate, sample), ()),
             )
             for done, (candidate, sample) in enumerate(jobs)
         ]
@@ -69,6 +75,18 @@ class Fitter:
             self.fits.update(
                 zip(jobs, workers.map("Searching for rules", _solve, self.task, arguments), strict=True)
             )
+
+    def _fit_in_parts(self, job: Job, share: float, rivals: Sequence[Rule]) -> None:
+        """Give the final fit a whole cluster, if there is one and the solver splits its search."""
+        if not (cluster := self.crossfit.workers.cluster()):
+            return
+        candidate, sample = job
+        policy_class, rewards = candidate.policy_class, self.rewards[sample, candidate.smoothed]
+        task, control = self.task.take(rows_of(sample)), self.control.sharing(share)
+        problem = task.problem(policy_class, rewards, control)
+        if parts_for(choose_solver(policy_class, problem, None), policy_class, problem, cluster):
+            with _stopping_searches(control):
+                self.fits[job] = search(policy_class, task, rewards, control, rivals=rivals, cluster=cluster)
 
     def _prepare_rewards(self, jobs: Sequence[Job]) -> None:
         wanted = dict.fromkeys((sample, candidate.smoothed) for candidate, sample in jobs)
@@ -95,12 +113,12 @@ def _solve(
     sample: Sample,
     rewards: Floats,
     control: Control,
-    time_share: float,
+    share: float,
     rivals: Sequence[Rule],
 ) -> Solution | InfeasibleError:
     try:
         return search(
-            policy_class, task.take(rows_of(sample)), rewards, control.sharing(time_share), rivals=rivals
+            policy_class, task.take(rows_of(sample)), rewards, control.sharing(share), rivals=rivals
         )
     except InfeasibleError as error:
         return error

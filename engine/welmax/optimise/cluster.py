@@ -17,14 +17,23 @@ ROUNDING = 1e-12
 """Values within this share of `Problem.scale` differ only by the order of their sums."""
 
 
+def parts_for(
+    solver: Solver, policy_class: PolicyClass, problem: Problem, cluster: "Cluster | None"
+) -> Sequence[Solver]:
+    """Two or more, or none if the search is not to be split."""
+    width = cluster.width() if cluster else 1
+    parts = solver.parts(policy_class, problem, width) if width > 1 else ()
+    return parts if len(parts) > 1 else ()
+
+
 def solve_in_parts(
     solver: Solver, policy_class: PolicyClass, problem: Problem, cluster: "Cluster | None"
 ) -> Answer:
     """A search that its solver does not split runs here, on this machine's threads."""
-    width = cluster.width() if cluster else 1
-    parts = solver.parts(policy_class, problem, width) if width > 1 else ()
-    if cluster is None or len(parts) < 2:
+    parts = parts_for(solver, policy_class, problem, cluster)
+    if not (cluster and parts):
         return solver.solve(policy_class, problem)
+    width = cluster.width()
     calls = [
         (part, policy_class, problem, time_share(width, len(parts) - done)) for done, part in enumerate(parts)
     ]

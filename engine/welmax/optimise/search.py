@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -16,10 +16,14 @@ from welmax.contract.problem import TOLERANCE, Problem, chosen
 from welmax.contract.rule import Rule
 from welmax.contract.solver import Answer, Solver
 from welmax.errors import InfeasibleError, InputError, PluginError, WelmaxError
+from welmax.optimise.cluster import solve_in_parts
 from welmax.optimise.task import Task
 from welmax.plugins.registry import only, registry
 from welmax.policy.policy import Policy
 from welmax.workers import count_cores
+
+if TYPE_CHECKING:
+    from welmax.workers.dask_cluster import Cluster
 
 Status = Literal["optimal", "not proved", "time limit", "interrupted"]
 
@@ -94,6 +98,7 @@ def search(
     wanted: str | Solver | None = None,
     progress: Callable[[Progress], None] | None = None,
     rivals: Sequence[Rule] = (),
+    cluster: "Cluster | None" = None,
 ) -> Solution:
     """`rivals` are rules found earlier, to fall back on if the search is cut short."""
     started = time.perf_counter()
@@ -111,7 +116,7 @@ def search(
     control = replace(control, listener=listen if progress else None)
     problem = task.problem(policy_class, rewards, control)
     solver = choose_solver(policy_class, problem, wanted)
-    answer = control.supervise(lambda: solver.solve(policy_class, problem))
+    answer = control.supervise(lambda: solve_in_parts(solver, policy_class, problem, cluster))
     if answer.rule is None:
         if answer.finished:
             raise _conflict(policy_class, task, control, solver)

@@ -18,6 +18,7 @@ from welmax.errors import InputError
 from welmax.limits import check_size
 from welmax.optimise.search import Progress, Solution, check_class, search, start_clock
 from welmax.optimise.task import Constraints, Task, as_constraints, constraint_columns
+from welmax.workers import Workers
 
 
 def solve(
@@ -52,7 +53,7 @@ def solve(
         raise InputError("The weights must be one number for each row.")
     people = People(as_frame(table, named), arms, checked_weights(shares, "The weights") / len(table))
     task = Task.of(encode(as_frame(table, features)), people, constraints)
-    solution = search(policy_class, task, matrix, control, solver, progress)
+    solution = search(policy_class, task, matrix, control, solver, progress, cluster=Workers().cluster())
     width = table.shape[1] if is_bare_array(X) else None
     return replace(solution, policy=replace(solution.policy, width=width))
 

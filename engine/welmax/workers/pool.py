@@ -1,0 +1,100 @@
+"""The workers that one call uses from start to end."""
+
+import functools
+import math
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from joblib import Parallel, cpu_count, delayed
+from joblib.parallel import get_active_backend
+from threadpoolctl import ThreadpoolController
+
+from welmax.errors import InputError
+
+if TYPE_CHECKING:
+    from welmax.workers.dask_cluster import Cluster
+
+T = TypeVar("T")
+
+Reporter = Callable[[str, int, int], None]
+"""Called with a stage's name, the jobs done, and the jobs in all."""
+
+
+@dataclass(frozen=True)
+class Workers:
+    count: int = 1
+    """The cores to use on this machine."""
+    progress: Reporter | None = None
+    _clusters: dict[object, "Cluster"] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    def cluster(self) -> "Cluster | None":
+        """The Dask cluster that joblib is configured with, on this thread and at this moment."""
+        backend, _ = get_active_backend()
+        if not hasattr(backend, "client"):
+            return None
+        from welmax.workers.dask_cluster import Cluster
+
+        return self._clusters.setdefault(backend, Cluster(backend))
+
+    def width(self) -> int:
+        """How many jobs run at once."""
+        cluster = self.cluster()
+        return cluster.width() if cluster else self.count
+
+    def threads_each(self, jobs: int) -> int:
+        """How many threads each of so many jobs may use. A cluster gives each job one."""
+        return 1 if self.cluster() else max(1, self.count // max(1, jobs))
+
+    def map(
+        self, stage: str, work: Callable[..., T], shared: Any, jobs: Sequence[tuple[Any, ...]]
+    ) -> list[T]:
+        """`work(shared, *job)` for each job, in order. `shared` is the bulky part that all jobs read."""
+        results: list[T] = []
+        if not jobs:
+            return results
+        report = self.progress or (lambda *_: None)
+        report(stage, 0, len(jobs))
+        with _pools().limit(limits=1, user_api="blas"), closing(self._run(work, shared, jobs)) as arriving:
+            for result in arriving:
+                results.append(result)
+                report(stage, len(results), len(jobs))
+        return results
+
+    def _run(self, work: Callable[..., T], shared: Any, jobs: Sequence[tuple[Any, ...]]) -> Generator[T]:
+        calls = [(work, shared, *job) for job in jobs]
+        if cluster := self.cluster():
+            yield from cluster.map(_on_one_thread, calls)
+        else:
+            parallel = Parallel(n_jobs=self.count, prefer="threads", return_as="generator")
+            yield from parallel(delayed(_on_one_thread)(*call) for call in calls)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A result may be copied or sent elsewhere, but its connections and callbacks cannot go with it.
+        return Workers, (self.count,)
+
+
+def count_cores(n_jobs: int) -> int:
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise InputError(f"n_jobs={n_jobs!r} is not allowed. Give a number of cores, or -1 for all.")
+    return int(n_jobs) if n_jobs > 0 else max(1, int(cpu_count()) + 1 + int(n_jobs))
+
+
+def time_share(width: int, waiting: int) -> float:
+    """The share of the time left for the next of `waiting` jobs, when `width` of them run at once."""
+    return 1 / math.ceil(waiting / width)
+
+
+def _on_one_thread(work: Callable[..., T], *arguments: Any) -> T:
+    # The jobs already fill the cores, and sums then round alike for any number of workers.
+    with _pools().limit(limits=1):
+        return work(*arguments)
+
+
+@functools.cache
+def _pools() -> ThreadpoolController:
+    import sklearn.linear_model  # noqa: F401  (loads the thread pools that are to be limited)
+
+    return ThreadpoolController()
