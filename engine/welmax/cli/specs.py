@@ -1,17 +1,22 @@
 """Classes, constraints and settings as the command line spells them, read without running any code."""
 
 import ast
+import csv
 import inspect
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import welmax as wm
 from welmax.errors import InputError, unknown
+from welmax.plugins.registry import registry
 
 if TYPE_CHECKING:
     from welmax.contract.constraint import Constraint
-    from welmax.contract.policy_class import PolicyClass
+    from welmax.contract.policy_class import PolicyClass, Smoothed
+    from welmax.data.per_arm import PerArm
+    from welmax.learning.selection import Selection
     from welmax.policy.eligibility import Eligible
 
 T = TypeVar("T")
@@ -21,12 +26,16 @@ WORDS = {"true": True, "false": False, "none": None}
 
 def parse_class(text: str) -> "PolicyClass":
     """`tree(depth=2)`, or a bare name for a class with its defaults."""
-    from welmax.plugins.registry import registry
-
     name, arguments = _split(text, example="tree(depth=2)")
     kinds = registry()
     spelling = next((offer.name for offer in kinds.classes if offer.name == name.lower()), name)
     return _build(kinds.policy_class(spelling).item, name, arguments)
+
+
+def parse_candidate(text: str) -> "PolicyClass | Smoothed":
+    """A class, or one fitted to smoothed rewards: `smoothed(tree(depth=2))`."""
+    name, inner = _split(text, example="tree(depth=2)")
+    return wm.Smoothed(parse_class(inner)) if name.lower() == "smoothed" else parse_class(text)
 
 
 def parse_constraint(text: str) -> "Constraint | Eligible":
@@ -37,6 +46,60 @@ def parse_constraint(text: str) -> "Constraint | Eligible":
         "eligible": wm.Eligible,
     }
     return _parse(text, "constraint", kinds, example="budget(share=0.3)")
+
+
+def parse_selection(text: str) -> "Selection":
+    kinds: dict[str, Callable[..., Selection]] = {
+        **dict.fromkeys(("cross-validation", "crossvalidation", "cv"), wm.CrossValidation),
+        "holdout": wm.Holdout,
+    }
+    return _parse(text, "selection", kinds, example="holdout(share=0.25)")
+
+
+def parse_model(text: str) -> Any:
+    """A registered learner, or a scikit-learn estimator such as `Ridge(alpha=2)`."""
+    kinds: dict[str, Callable[..., Any]] = {offer.name.lower(): offer.item for offer in registry().learners}
+    if text.lower() in kinds:
+        return text
+    from sklearn.utils import all_estimators
+
+    estimators = all_estimators(["regressor", "classifier"])
+    return _parse(text, "model", {name.lower(): kind for name, kind in estimators} | kinds, "Ridge(alpha=2)")
+
+
+def parse_names(flags: Sequence[str]) -> list[str]:
+    """Names parted by commas. One that holds a comma goes in double quotes, as in a CSV file."""
+    rows = csv.reader((flag.replace("\n", " ") for flag in flags), skipinitialspace=True)
+    return [name.strip() for row in rows for name in row if name.strip()]
+
+
+def parse_numbers(text: str) -> list[float]:
+    amounts = [_number_or_name(part) for part in parse_names([text])]
+    if any(isinstance(amount, str) for amount in amounts):
+        raise InputError(f"Cannot read {text!r}. Write numbers parted by commas, such as 0.1,0.3.")
+    return [float(amount) for amount in amounts]
+
+
+def parse_per_arm(flags: Sequence[str]) -> "PerArm | None":
+    """A number, a fraction or a column; or one of those for each arm, as `letter=1,call=price` or JSON."""
+    text = ",".join(flags).strip()
+    if text.startswith("{"):
+        with suppress(SyntaxError, ValueError, TypeError):
+            return dict(_literal(ast.parse(text, mode="eval").body))
+    elif "=" not in text:
+        return _number_or_name(text) if text else None
+    pair = r"(.+?)=([^=,]+)(?:,|$)"
+    if re.sub(pair, "", text):
+        raise InputError(f"Cannot read {text!r}. Write arm=value for each arm, parted by commas.")
+    return {arm.strip(): _number_or_name(value.strip()) for arm, value in re.findall(pair, text)}
+
+
+def _number_or_name(text: str) -> float | str:
+    numerator, slash, denominator = text.partition("/")
+    try:
+        return float(numerator) / float(denominator if slash else 1)
+    except (ValueError, ZeroDivisionError):
+        return text
 
 
 def _parse(text: str, what: str, kinds: Mapping[str, Callable[..., T]], example: str) -> T:

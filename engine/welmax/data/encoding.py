@@ -15,8 +15,8 @@ from welmax.data.values import distinct, holds_numbers, is_yes_no, labels, numbe
 
 FEW_VALUES = 20
 """A column with more distinct numbers than this is a measurement, whatever else it holds."""
-RARE = 0.05
-"""Words in a smaller share of the rows than this, among numbers, are taken for slips."""
+RECURRING = 5
+"""Among a few numbers, a word in fewer rows than this is taken for a slip."""
 
 
 def encode(frame: pd.DataFrame) -> Features:
@@ -96,13 +96,13 @@ def _check_for_slips(column: pd.Series, codes: Ints, text: pd.Series, rows: Ints
     words = (rows > 0) & ~numeric
     many = amounts.sum() > FEW_VALUES and rows[amounts].sum() > rows.sum() / 2
     mostly_numbers = rows[numeric].sum() > rows.sum() / 2
-    rare_words = mostly_numbers and rows[words].sum() <= max(1, RARE * rows.sum())
-    if words.any() and (many or rare_words):
+    slips = words & (many | (mostly_numbers & (rows < RECURRING)))
+    if slips.any():
         remedy = (
             "Write a plain number there, or leave it empty. If the column holds categories, "
             'say so with .astype("category") or --categories.'
         )
-        refuse(column, words[codes], "feature", "numbers throughout or none", remedy)
+        refuse(column, slips[codes], "feature", "numbers throughout or none", remedy)
     if mostly_numbers:
         cause = f"has {text[words].iloc[0]!r} among its numbers" if words.any() else "looks like codes"
         logging.getLogger("welmax").warning(

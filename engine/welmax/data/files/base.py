@@ -57,6 +57,10 @@ class TableFile(ABC):
         """A column of a chunk, as `read` would give it."""
         return cells
 
+    def worded(self, cells: pd.Series) -> pd.Series:
+        """The same for a column that is known to hold words."""
+        return self.typed(cells)
+
     def blank(self, chunk: pd.DataFrame) -> Bools:
         """The rows that are spacing and stand for no one."""
         return np.zeros(len(chunk), dtype=np.bool_)
@@ -80,13 +84,16 @@ class Sheet(TableFile):
             yield chunk
         self._refuse_totals(ending)
 
+    def worded(self, cells: pd.Series) -> pd.Series:
+        return cells.astype(str).str.strip()
+
     def blank(self, chunk: pd.DataFrame) -> Bools:
         # In a table of one column, an empty cell is a person with a missing value.
         blank = np.full(len(chunk), chunk.shape[1] > 1)
         for _, cells in chunk.items():
             if not blank.any():
                 break
-            blank &= (cells.astype(str).fillna("").str.strip() == "").to_numpy(np.bool_)
+            blank &= (self.worded(cells).fillna("") == "").to_numpy(np.bool_)
         return blank
 
     def _refuse_totals(self, ending: pd.DataFrame) -> None:

@@ -31,11 +31,13 @@ def table_format(path: Path) -> str:
     return plain if plain in DELIMITED else ""
 
 
-def check_format(path: Path) -> None:
+def is_delimited(path: Path) -> bool:
+    """Whether an output's name asks for text. A name that asks for nothing known is refused."""
     if not table_format(path):
         raise InputError(
             f"Cannot tell the format of {path}. End it in .csv, .tsv, .csv.gz, .parquet or .xlsx."
         )
+    return table_format(path) in DELIMITED
 
 
 def write_table(path: Path, header: Sequence[str], chunks: Iterable[pd.DataFrame], source: TableFile) -> None:

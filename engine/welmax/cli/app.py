@@ -1,0 +1,84 @@
+"""The `welmax` program: its commands, and how it ends."""
+
+import io
+import logging
+import signal
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Annotated, NoReturn
+
+import typer
+
+from welmax.cli.bench import bench
+from welmax.cli.console import messages_on_stderr
+from welmax.cli.deploying import apply, export
+from welmax.cli.learning import demo, evaluate, frontier, learn
+from welmax.cli.options import with_groups
+from welmax.cli.plugins import plugins
+from welmax.errors import WelmaxError
+from welmax.plugins.registry import registry
+
+COMMANDS = (demo, learn, apply, evaluate, export, frontier, bench, plugins)
+
+
+def main() -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # Labels must survive a pipe in any locale.
+    # Ending by an exception lets a half-written temporary file be removed.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command, and return its exit status."""
+    with messages_on_stderr():
+        try:
+            build()(list(arguments), prog_name="welmax")
+        except WelmaxError as error:
+            print(f"Error: {error}", file=sys.stderr)
+            return 2
+        except SystemExit as stop:
+            return int(stop.code or 0)
+    return 0
+
+
+def build() -> typer.Typer:
+    app = typer.Typer(
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+    app.callback()(_root)
+    for command in COMMANDS:
+        app.command()(with_groups(command))
+    taken = {command.__name__ for command in COMMANDS}
+    for offer in registry().commands():
+        if not isinstance(offer.name, str) or offer.name in taken:
+            logging.getLogger("welmax").warning(
+                "A command of %s is left out, since it needs a name that no other command has.", offer.origin
+            )
+            continue
+        taken.add(offer.name)
+        app.add_typer(offer.item)
+    return app
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"welmax {version('welmax')}")
+        raise typer.Exit
+
+
+def _root(
+    _: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit."),
+    ] = False,
+) -> None:
+    """Who should get the treatment? Learn a readable rule with an honest gain, and put it to work.
+
+    Start with: welmax demo
+    """

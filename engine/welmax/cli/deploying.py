@@ -1,0 +1,60 @@
+"""The commands that put a saved rule to work: `apply` and `export`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import welmax as wm
+from welmax.cli.console import check_outputs, print_json, progress_bar, say
+from welmax.cli.options import DataFile, Encoding, Json, RuleFile, flag
+from welmax.errors import InputError
+
+
+def apply(
+    rule: RuleFile,
+    file: DataFile,
+    out: Annotated[
+        Path | None, flag(".csv, .tsv, .csv.gz, .parquet or .xlsx. By default, CSV on stdout.", "FILE")
+    ] = None,
+    column: Annotated[str, flag("The name of the new column.", "NAME")] = "assigned",
+    encoding: Encoding = None,
+    json: Json = False,
+) -> None:
+    """Copy a table, adding a column with each row's arm."""
+    from welmax.cli.assigning import Assigner
+    from welmax.data.files.writing import is_delimited, write_delimited, write_table
+
+    if json and out is None:
+        raise InputError("--json prints a summary in place of the table, so give the table an --out.")
+    check_outputs(out, inputs=(rule, file))
+    assigner = Assigner(wm.load(rule), file, column, encoding)
+    if out is None:
+        chunks = assigner.chunks(as_text=True, progress=lambda *_: None)
+        write_delimited(sys.stdout.buffer, assigner.header, chunks, ",", "utf-8")
+        sys.stdout.flush()
+    else:
+        as_text = is_delimited(out)
+        with wm.atomic_write(out) as temporary, progress_bar() as progress:
+            write_table(temporary, assigner.header, assigner.chunks(as_text, progress), assigner.source)
+    for note in assigner.notes():
+        say(note)
+    if json:
+        print_json(assigner.summary())
+    else:
+        print(assigner, file=sys.stdout if out else sys.stderr)
+
+
+def export(
+    rule: RuleFile,
+    sql: Annotated[str, flag("duckdb, sqlite, postgresql, bigquery or snowflake.", "DIALECT")] = "duckdb",
+    out: Annotated[Path | None, flag("Write the SQL here, in place of stdout.", "FILE")] = None,
+) -> None:
+    """Print a saved rule as one SQL CASE expression."""
+    check_outputs(out, inputs=(rule,))
+    expression = wm.load(rule).to_sql(sql)
+    if out is None:
+        print(expression)
+        return
+    with wm.atomic_write(out) as temporary:
+        temporary.write_text(expression + "\n", encoding="utf-8", newline="")
+    say(f"Wrote {out}")

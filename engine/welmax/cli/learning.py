@@ -1,0 +1,194 @@
+"""The commands that work on a study: `demo`, `learn`, `evaluate` and `frontier`."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import welmax as wm
+from welmax.cli import specs
+from welmax.cli.console import check_outputs, print_json, progress_bar, say
+from welmax.cli.options import (
+    DataFile,
+    Json,
+    ResultFlags,
+    RuleFile,
+    ScoringFlags,
+    SearchFlags,
+    StudyFlags,
+    flag,
+)
+
+if TYPE_CHECKING:
+    from welmax.arrays import Name
+
+DEMO_COST = 8_000
+DEMO_STORY = f"""\
+Who should be offered a 401(k) plan?
+
+The data are 9,275 US households in 1991 (Abadie 2003). The outcome is net financial assets, in dollars.
+Offers were not random, so the estimates adjust for income, age, family and other saving.
+To make targeting matter, each offer is charged an illustrative ${DEMO_COST:,}, which is not in the data.
+"""
+
+
+def demo(result_flags: ResultFlags) -> None:
+    """Learn a rule on a bundled real study."""
+    check_outputs(result_flags.out, result_flags.report)
+    if not result_flags.json:
+        print(DEMO_STORY, flush=True)
+    households = wm.datasets.load("401k")
+    households = households.assign(
+        assets=(1000 * households["nettfa"]).round(), income=(1000 * households["inc"]).round()
+    ).rename(columns={"e401k": "offered", "fsize": "family_size", "marr": "married"})
+    study = wm.Study(
+        households,
+        outcome="assets",
+        treatment="offered",
+        features=["income", "age", "family_size", "married"],
+        controls=["male", "pira"],
+        cost=DEMO_COST,
+    )
+    with progress_bar() as progress:
+        result = wm.learn(study, progress=progress)
+    _deliver(result, result_flags)
+
+
+def learn(
+    file: DataFile,
+    study_flags: StudyFlags,
+    search: SearchFlags,
+    scoring: ScoringFlags,
+    result_flags: ResultFlags,
+    budget: Annotated[float | None, flag('Short for --constraint "budget(share=SHARE)".', "SHARE")] = None,
+    test_size: Annotated[
+        float | None, flag("A share of rows to set aside and judge the rule on.", "SHARE")
+    ] = None,
+) -> None:
+    """Learn who should get the treatment, and what that gains."""
+    check_outputs(result_flags.out, result_flags.report, inputs=(file,))
+    roles, arguments = study_flags.arguments({}), search.arguments() | scoring.arguments()
+    if budget is not None:
+        arguments["constraints"].append(wm.Budget(share=budget))
+    with scoring.workers():
+        study = _study(file, roles, _columns_of(arguments["constraints"]))
+        with progress_bar() as progress:
+            result = wm.learn(study, **arguments, test_size=test_size, progress=progress)
+        _deliver(result, result_flags)
+
+
+def evaluate(
+    rule: RuleFile,
+    file: DataFile,
+    study_flags: StudyFlags,
+    scoring: ScoringFlags,
+    against: Annotated[
+        str | None, flag("Compare with another rule's .json file, or with a column of arms.", "RULE|COLUMN")
+    ] = None,
+    in_sample: Annotated[
+        bool, typer.Option("--in-sample", help="Allow the rows that the rule was learned from.")
+    ] = False,
+    json: Json = False,
+) -> None:
+    """Estimate a saved rule's gain on new data.
+
+    The study's flags default to those that the rule was learned with. An empty one ("") clears its default.
+    """
+    policy = wm.load(rule)
+    rival = wm.load(against) if against and against.lower().endswith(".json") else against
+    roles, arguments = study_flags.arguments(_remembered(policy)), scoring.arguments()
+    categorical = {column.name for column in policy.columns if column.categorical}
+    roles["categories"] = [*roles.get("categories", []), *categorical.intersection(roles["features"])]
+    if study_flags.propensity is None and "propensity" in roles:
+        say(
+            f'The propensity is taken to be {roles["propensity"]}, as before. To estimate it, pass --propensity "".'
+        )
+    rival_columns = rival.inputs if isinstance(rival, wm.Policy) else filter(None, [rival])
+    with scoring.workers(), progress_bar() as progress:
+        named = [*policy.inputs, *rival_columns]
+        study = _study(file, roles, [name for name in named if isinstance(name, str)])
+        evaluation = wm.evaluate(policy, study, rival, in_sample, **arguments, progress=progress)
+    if json:
+        print_json(evaluation.to_dict())
+    else:
+        print(evaluation)
+
+
+def frontier(
+    file: DataFile,
+    study_flags: StudyFlags,
+    search: SearchFlags,
+    scoring: ScoringFlags,
+    shares: Annotated[str | None, flag("Budgets, as shares of people.", "0.1,0.3,...")] = None,
+    spends: Annotated[str | None, flag("Budgets, as mean spend per person.", "10,50,...")] = None,
+    arm: Annotated[str | None, flag("Count only this arm against the budget.", "LABEL")] = None,
+    spend_cost: Annotated[
+        list[str] | None, flag("What --spends counts, in the forms of --cost. By default, that.", "VALUE")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Show how the gain grows with the budget."""
+    from welmax.data.per_arm import columns_in
+    from welmax.display.text import records
+
+    roles, arguments = study_flags.arguments({}), search.arguments() | scoring.arguments()
+    amounts = [None if text is None else specs.parse_numbers(text) for text in (shares, spends)]
+    cost = specs.parse_per_arm(spend_cost or [])
+    with scoring.workers(), progress_bar() as progress:
+        study = _study(file, roles, [*_columns_of(arguments["constraints"]), *columns_in(cost)])
+        curve = wm.frontier(study, amounts[0], amounts[1], arm, cost, **arguments, progress=progress)
+    rules = {str(budget): str(policy) for budget, policy in curve.policies.items()}
+    if json:
+        print_json({"measure": curve.measure, "table": records(curve.table), "rules": rules})
+    else:
+        print(curve, *(f"At {curve.measure} {budget}:\n{rule}" for budget, rule in rules.items()), sep="\n\n")
+
+
+def _study(file: Path, roles: dict[str, Any], also: "Iterable[Name]") -> "wm.Study":
+    """Read the file once, with the study's columns and those that the call will `also` ask for."""
+    from welmax.data.per_arm import columns_in
+    from welmax.data.table import as_frame
+
+    encoding, categories = roles.pop("encoding", None), roles.pop("categories", [])
+    names = [
+        *(
+            roles[role]
+            for role in ("outcome", "treatment", "instrument", "weights", "clusters")
+            if role in roles
+        ),
+        *roles["features"],
+        *roles.get("controls", []),
+        *columns_in(roles.get("propensity")),
+        *columns_in(roles.get("cost")),
+        *categories,
+        *also,
+    ]
+    return wm.Study(as_frame(file, names, encoding).astype(dict.fromkeys(categories, "category")), **roles)
+
+
+def _columns_of(constraints: Iterable[Any]) -> "list[Name]":
+    from welmax.optimise.task import constraint_columns
+
+    return constraint_columns(constraints)
+
+
+def _remembered(policy: "wm.Policy") -> dict[str, Any]:
+    roles = {name: value for name, value in policy.study.items() if name in StudyFlags.__dataclass_fields__}
+    if roles.get("design") in ("unconfounded", "instrument"):
+        del roles["design"]  # It follows from whether there is an instrument.
+    return roles
+
+
+def _deliver(result: "wm.Result", flags: ResultFlags) -> None:
+    # The rule is saved first, so that nothing after it can lose a long run.
+    if flags.out:
+        result.policy.save(flags.out)
+        say(f"Saved the rule to {flags.out}")
+    if flags.json:
+        print_json(result.to_dict())
+    else:
+        print(result, flush=True)
+    if flags.report:
+        result.report(flags.report)
+        say(f"Wrote the report to {flags.report}")

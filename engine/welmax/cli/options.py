@@ -1,0 +1,169 @@
+"""The flags that commands share, in groups. Each has the name of the Python argument that it sets."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from welmax.cli import specs
+from welmax.errors import InputError, require
+
+CONNECT_SECONDS = 10
+
+
+def flag(text: str, metavar: str, *names: str) -> Any:
+    return typer.Option(*names, help=text, metavar=metavar)
+
+
+DataFile = Annotated[Path, typer.Argument(help="CSV or TSV (compressed too), Parquet, .xlsx or .dta.")]
+RuleFile = Annotated[Path, typer.Argument(help="A rule saved by: welmax learn --out")]
+Encoding = Annotated[str | None, flag("The text file's encoding, if not UTF-8: cp1252, utf-16, ...", "NAME")]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+
+
+@dataclass(frozen=True)
+class StudyFlags:
+    outcome: Annotated[str | None, flag("What the treatment should improve.", "COLUMN")] = None
+    treatment: Annotated[str | None, flag("The arm that each person got.", "COLUMN")] = None
+    features: Annotated[list[str] | None, flag("The columns that a rule may look at.", "A,B,...")] = None
+    controls: Annotated[list[str] | None, flag("More pre-treatment columns to adjust for.", "A,B,...")] = None
+    categories: Annotated[
+        list[str] | None, flag("Features or controls whose numbers are codes for categories.", "A,B,...")
+    ] = None
+    propensity: Annotated[
+        list[str] | None, flag("The known chance of treatment: 2/3, a column, or arm=value,...", "VALUE")
+    ] = None
+    instrument: Annotated[str | None, flag("A binary instrument, such as an offer.", "COLUMN")] = None
+    design: Annotated[str | None, flag("unconfounded, instrument or continuous.", "NAME")] = None
+    baseline: Annotated[str | None, flag("The do-nothing arm. Needed when the arms are text.", "ARM")] = None
+    cost: Annotated[
+        list[str] | None,
+        flag("Per treated person, in the outcome's units: 5, a column, or arm=value,...", "VALUE"),
+    ] = None
+    minimize: Annotated[bool | None, typer.Option(help="Whether a lower outcome is better.")] = None
+    weights: Annotated[str | None, flag("Sampling weights.", "COLUMN")] = None
+    clusters: Annotated[str | None, flag("Groups whose rows are not independent.", "COLUMN")] = None
+    encoding: Encoding = None
+
+    def arguments(self, defaults: dict[str, Any]) -> dict[str, Any]:
+        """`Study`'s arguments: the flags given, and `defaults` for the rest. An empty flag clears one."""
+        readers: dict[str, Callable[[Any], Any]] = {
+            **dict.fromkeys(("features", "controls", "categories"), specs.parse_names),
+            **dict.fromkeys(("propensity", "cost"), specs.parse_per_arm),
+        }
+        given = {
+            name: readers[name](value) if name in readers else value
+            for name, value in vars(self).items()
+            if value is not None
+        }
+        arguments = {name: value for name, value in (defaults | given).items() if value not in (None, "", [])}
+        if absent := [f"--{name}" for name in ("outcome", "treatment", "features") if name not in arguments]:
+            raise InputError(f"Say which columns to use, with {' and '.join(absent)}.")
+        return arguments
+
+
+@dataclass(frozen=True)
+class SearchFlags:
+    classes: Annotated[
+        list[str] | None,
+        flag('A class to try, such as "tree(depth=2)". Repeat it for more.', "CLASS", "--class", "--classes"),
+    ] = None
+    constraints: Annotated[
+        list[str] | None,
+        flag(
+            '"budget(share=0.3)", "budget(spend=50)", "parity(sex)" or "eligible(adult)". Repeat it for more.',
+            "CONSTRAINT",
+            "--constraint",
+            "--constraints",
+        ),
+    ] = None
+    selection: Annotated[
+        str | None, flag('"cross-validation(folds=5)" or "holdout(share=0.25)".', "METHOD")
+    ] = None
+    time_limit: Annotated[
+        float | None, flag("For the whole run. The best rules so far are kept.", "SECONDS")
+    ] = None
+
+    def arguments(self) -> dict[str, Any]:
+        return {
+            "classes": [specs.parse_candidate(text) for text in self.classes] if self.classes else None,
+            "constraints": [specs.parse_constraint(text) for text in self.constraints or ()],
+            "selection": specs.parse_selection(self.selection) if self.selection else None,
+            "time_limit": self.time_limit,
+        }
+
+
+@dataclass(frozen=True)
+class ScoringFlags:
+    folds: Annotated[int, flag("For cross-fitting.", "N")] = 5
+    outcome_model: Annotated[
+        str | None, flag('A registered learner, or a scikit-learn one: "Ridge(alpha=2)".', "MODEL")
+    ] = None
+    propensity_model: Annotated[
+        str | None, flag('A scikit-learn classifier: "LogisticRegression".', "MODEL")
+    ] = None
+    random_state: Annotated[int, flag("The seed.", "N")] = 0
+    n_jobs: Annotated[int, flag("How many cores to use; -1 for all.", "N")] = -1
+    scheduler: Annotated[str | None, flag("A Dask scheduler to run on: tcp://host:8786.", "ADDRESS")] = None
+
+    def arguments(self) -> dict[str, Any]:
+        return {
+            "folds": self.folds,
+            "outcome_model": specs.parse_model(self.outcome_model) if self.outcome_model else None,
+            "propensity_model": specs.parse_model(self.propensity_model) if self.propensity_model else None,
+            "random_state": self.random_state,
+            "n_jobs": self.n_jobs,
+        }
+
+    @contextmanager
+    def workers(self) -> Iterator[None]:
+        """Within this block, joblib's jobs go to the cluster, if one is named."""
+        if self.scheduler is None:
+            yield
+            return
+        import joblib
+
+        distributed = require("distributed", "dask")
+        try:
+            client = distributed.Client(self.scheduler, timeout=CONNECT_SECONDS)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"Cannot reach a Dask scheduler at {self.scheduler} ({error}). Check the address, and that it runs."
+            ) from None
+        with client, joblib.parallel_config(backend="dask"):
+            yield
+
+
+@dataclass(frozen=True)
+class ResultFlags:
+    out: Annotated[Path | None, flag("Save the rule here, as JSON.", "FILE")] = None
+    report: Annotated[Path | None, flag("Write a report here, as one HTML page.", "FILE")] = None
+    json: Json = False
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer each dataclass among a command's parameters as one flag for each of its fields."""
+    parameters = inspect.signature(command).parameters
+    groups = {name: p.annotation for name, p in parameters.items() if dataclasses.is_dataclass(p.annotation)}
+    members = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+    @functools.wraps(command)
+    def flat(**flags: Any) -> None:
+        for name, group in groups.items():
+            flags[name] = group(**{field: flags.pop(field) for field in members[name]})
+        command(**flags)
+
+    flags = [
+        each.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+        for name, parameter in parameters.items()
+        for each in (members[name].values() if name in groups else [parameter])
+    ]
+    flat.__signature__ = inspect.Signature(flags)  # type: ignore[attr-defined]
+    flat.__annotations__ = {each.name: each.annotation for each in flags}
+    return flat
