@@ -1,11 +1,11 @@
+import json
+import shlex
+
 import pandas as pd
 import pytest
-import typer
-from typer.testing import CliRunner
 
-import welmax as wm
 from welmax.bench.results import read_results
-from welmax.cli.bench import bench
+from welmax.cli.app import run
 
 SOLVER = """
 import welmax as wm
@@ -21,35 +21,37 @@ class Lazy(wm.Solver):
 
 
 @pytest.fixture
-def command(tmp_path, monkeypatch):
+def command(tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "mine.py").write_text(SOLVER)
     pd.DataFrame({"age": [30, 40], "none": [1, 1], "call": [2, 6], "w": [3, 1]}).to_csv("rewards.csv")
-    app = typer.Typer()
-    app.command()(bench)
-    return lambda line: CliRunner().invoke(app, f"--class constant {line}", catch_exceptions=False)
+
+    def invoke(line):
+        status = run(["bench", "--class", "constant", *shlex.split(line)])
+        return status, *capfd.readouterr()
+
+    return invoke
 
 
 def test_a_file_and_a_solver_from_a_script_give_a_table_plots_and_a_verdict(command, tmp_path):
-    result = command(
+    status, out, err = command(
         "--data rewards.csv --features age --rewards none,call --weights w "
         "--solver closed-form --solver mine.py:Lazy --out runs.csv --plots plots"
     )
-    assert result.exit_code == 1
-    assert "optimal (REFUTED)" in result.stdout
-    assert "rewards.csv: lazy: optimal" in result.stderr
+    assert status == 1
+    assert "optimal (REFUTED)" in out
+    assert "lazy is wrong on rewards.csv" in err
+    assert "chatter" in err
+    assert "chatter" not in out
     assert read_results("runs.csv")["value"].tolist() == pytest.approx([3, 1])
-    assert {path.name for path in (tmp_path / "plots").iterdir()} == {
-        "gaps.png",
-        "profile.png",
-        "scaling.png",
-    }
+    assert {path.stem for path in (tmp_path / "plots").glob("*.png")} == {"gaps", "profile", "scaling"}
 
 
 def test_a_constraint_reaches_the_solver(command):
-    result = command("weak --solver mine.py:Lazy --constraint 'budget(share=0.3)'")
-    assert result.exit_code == 0
-    assert "lazy: it takes 0 constraint rows" in result.stdout
+    status, out, _ = command("weak --solver mine.py:Lazy --constraint 'budget(share=0.3)' --json")
+    (row,) = json.loads(out)
+    assert (status, row["status"], row["value"]) == (0, "declined", None)
+    assert "takes 0 constraint rows" in row["note"]
 
 
 @pytest.mark.parametrize(
@@ -64,5 +66,6 @@ def test_a_constraint_reaches_the_solver(command):
     ],
 )
 def test_bad_input_is_explained(command, line, message):
-    with pytest.raises(wm.InputError, match=message):
-        command(line)
+    status, out, err = command(line)
+    assert (status, out) == (2, "")
+    assert message in err

@@ -143,6 +143,12 @@ def test_an_interrupted_benchmark_resumes_and_repeats_only_what_changed(tmp_path
     assert len(read_results(out)) == 3
 
 
+def test_a_name_that_looks_like_a_formula_stays_text(tmp_path):
+    table = wm.benchmark(Everyone(), {"=1+1": instance("declines")}, Moody(), out=tmp_path / "runs.csv")
+    assert table["instance"].item() == "=1+1"
+    assert (tmp_path / "runs.csv").read_text().splitlines()[1].startswith("'=1+1,")
+
+
 def test_constraints_weights_and_threads_reach_the_run():
     X = pd.DataFrame({"x": [1, 2, 3], "adult": [True, True, False]})
     rewards = pd.DataFrame({"none": [0, 0, 0], "call": [9, 9, 9], "mail": [1, 4, 8]})

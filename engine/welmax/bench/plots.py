@@ -40,15 +40,19 @@ def plot_profile(table: pd.DataFrame) -> Figure:
 
 
 def plot_scaling(table: pd.DataFrame, against: str = "rows") -> Figure:
-    """Time against rows, features or arms, as geometric means, with a panel for each policy class."""
+    """Time against rows, features or arms, with a panel for each policy class.
+
+    A line joins instances that differ only in that size. Several seeds give their geometric mean.
+    """
     if against not in SIZES:
         raise unknown("size", against, SIZES)
     runs, styles = _contest(table)
     runs = runs.dropna(subset="seconds")
+    series = ["label", "family", "constraints", *(size for size in SIZES if size != against)]
     classes = list(table["policy_class"].unique())
     figure, panels = _panels(classes, styles)
     for policy_class, axes in zip(classes, panels, strict=True):
-        for label, own in runs[runs["policy_class"] == policy_class].groupby("label"):
+        for (label, *_), own in runs[runs["policy_class"] == policy_class].groupby(series):
             seconds = np.exp(np.log(own["seconds"]).groupby(own[against]).mean())
             unproved = seconds[~own.groupby(against)["proved"].all()]
             axes.plot(seconds, **styles[str(label)])

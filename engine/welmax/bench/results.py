@@ -12,6 +12,7 @@ import pandas as pd
 from welmax.bench.job import Row
 from welmax.contract.problem import TOLERANCE, Problem, chosen
 from welmax.data.atomic import atomic_write
+from welmax.data.files.writing import inert
 from welmax.errors import InputError
 
 COLUMNS = {
@@ -106,8 +107,9 @@ class Ledger:
         return row if row and row["status"] not in RETRIED else None
 
     def add(self, row: Row) -> None:
-        self._rows[row["key"]] = row
-        self._write()
+        if self._path:
+            self._rows[row["key"]] = row | {name: inert(row[name]) for name in ("instance", "solver", "note")}
+            self._write()
 
     def _write(self) -> None:
         if self._path:

@@ -94,11 +94,12 @@ def benchmark(
                 cloudpickle.dump(instance, stream)
             for entrant in entrants:
                 key = _digest(facts["problem"], name, settings, entrant.identity, trace, version("welmax"))
-                row = ledger.finished(key)
-                resumed += row is not None
-                if row is None:
+                own = facts | {"solver": entrant.solver.name, "key": key}
+                if earlier := ledger.finished(key):
+                    row, resumed = earlier | own, resumed + 1
+                else:
                     outcome = rechecked(entrant.run(policy_class, problem, job), problem, baseline)
-                    row = _row(facts | {"solver": entrant.solver.name, "key": key}, outcome)
+                    row = _row(own, outcome)
                     ledger.add(row)
                 rows.append(row)
                 if progress:

@@ -2,13 +2,16 @@
 
 import math
 import runpy
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import welmax as wm
-from welmax.cli.specs import parse_class, parse_constraint
+from welmax.cli.console import print_json, say
+from welmax.cli.options import Encoding, Json, flag
+from welmax.cli.specs import parse_class, parse_constraint, parse_names
 from welmax.errors import InputError, unknown
 
 if TYPE_CHECKING:
@@ -20,54 +23,73 @@ QUICK_TOUR = ("strong-signs", "weak-mixed-signs", "weak-discrete(arms=3)", "null
 SHOWN = ["solver", "status", "value", "gap", "seconds", "cpu_seconds", "peak_mb"]
 
 
+@dataclass(frozen=True)
+class DataFlags:
+    data: Annotated[list[Path] | None, flag("A file to run on. Repeat it for more.", "FILE")] = None
+    features: Annotated[list[str] | None, flag("Its columns that a rule may look at.", "A,B,...")] = None
+    rewards: Annotated[
+        list[str] | None, flag("A column for each arm, baseline first, or one column of gains.", "A,B,...")
+    ] = None
+    weights: Annotated[str | None, flag("Its column of weights.", "COLUMN")] = None
+    encoding: Encoding = None
+
+    def instances(self, constraint_columns: list[Any]) -> dict[str, Any]:
+        from welmax.data.table import as_frame
+
+        if not self.data:
+            if self.features or self.rewards or self.weights:
+                raise InputError("--features, --rewards and --weights need a file. Give it with --data.")
+            return {}
+        features, arms = parse_names(self.features or ()), parse_names(self.rewards or ())
+        if not (features and arms):
+            raise InputError("--data needs --features and --rewards, to say which columns are which.")
+        seen, weights = [*features, *constraint_columns], [self.weights] if self.weights else []
+        instances = {}
+        for path in self.data:
+            table = as_frame(path, [*seen, *arms, *weights], self.encoding)
+            rewards = table[arms] if len(arms) > 1 else table[arms[0]]
+            instances[str(path)] = (as_frame(table, seen), rewards, *(table[name] for name in weights))
+        return instances
+
+
 def bench(
+    files: DataFlags,
     families: Annotated[
         list[str] | None,
-        typer.Argument(help='Instance families, such as "weak-mixed(rows=5000, arms=3)". Default: a few.'),
+        typer.Argument(help='Simulated instances, such as "weak-mixed(rows=5000, arms=3)". Default: a few.'),
     ] = None,
-    class_: Annotated[
-        str | None, typer.Option("--class", help='The policy class, such as "tree(depth=3)".')
-    ] = None,
+    class_: Annotated[str | None, flag('Such as "tree(depth=3)".', "CLASS", "--class")] = None,
     solver: Annotated[
-        list[str] | None,
-        typer.Option(
-            help="A registered name, or FILE.py:CLASS. Repeat it for more. Default: all registered."
-        ),
+        list[str] | None, flag("A name, or FILE.py:CLASS. Repeat it for more. Default: all.", "SOLVER")
     ] = None,
-    data: Annotated[list[Path] | None, typer.Option(help="A file to run on. Repeat it for more.")] = None,
-    features: Annotated[str | None, typer.Option(help="The file's feature columns, as a,b,c.")] = None,
-    rewards: Annotated[
-        str | None, typer.Option(help="Its reward columns, baseline first, or one column of gains.")
-    ] = None,
-    weights: Annotated[str | None, typer.Option(help="Its column of weights.")] = None,
     constraint: Annotated[
-        list[str] | None, typer.Option(help='Such as "budget(share=0.3)". Repeat it for more.')
+        list[str] | None, flag('Such as "budget(share=0.3)". Repeat it for more.', "CONSTRAINT")
     ] = None,
-    time_limit: Annotated[float, typer.Option(help="Seconds for each run.")] = 60,
-    memory_limit: Annotated[float, typer.Option(help="Megabytes for each run.")] = 4000,
-    n_jobs: Annotated[int, typer.Option(help="Threads for each run; -1 is all cores.")] = 1,
+    time_limit: Annotated[
+        float | None, flag("For each run. Default: 60, or 5 on the default instances.", "SECONDS")
+    ] = None,
+    memory_limit: Annotated[float, flag("For each run.", "MEGABYTES")] = 4000,
+    n_jobs: Annotated[int, flag("Threads for each run; -1 for all cores.", "N")] = 1,
     trace: Annotated[bool, typer.Option(help="Record incumbents and bounds over time.")] = True,
-    out: Annotated[
-        Path | None, typer.Option(help="A CSV file to write the table to, and resume from.")
-    ] = None,
-    plots: Annotated[Path | None, typer.Option(help="A folder for the plots, as PNG files.")] = None,
+    out: Annotated[Path | None, flag("Write the table here as CSV, and resume from it.", "FILE")] = None,
+    plots: Annotated[Path | None, flag("Write the plots here, as PNG.", "FOLDER")] = None,
+    json: Json = False,
 ) -> None:
-    """Compare solvers on simulated instances or your own rewards. Exits 1 if a solver's claim is false."""
+    """Compare solvers on simulated instances or your own rewards.
+
+    The exit status is 1 if a solver's claim proves false.
+    """
     from welmax.bench.families import Family
+    from welmax.optimise.task import constraint_columns
 
     policy_class = _contested_class() if class_ is None else parse_class(class_)
     constraints = [parse_constraint(text) for text in constraint or ()]
-    if not data and (features or rewards or weights):
-        raise InputError(
-            "--features, --rewards and --weights name the columns of a file. Give it with --data."
-        )
-    simulated = families or (() if data else QUICK_TOUR)
-    instances: dict[str, Any] = {str(Family.parse(name)): name for name in simulated}
-    named = [name for each in constraints for name in each.columns]
-    instances |= {str(path): _from_file(path, features, rewards, weights, named) for path in data or ()}
+    touring = not (families or files.data)
+    simulated = {str(Family.parse(name)): name for name in (QUICK_TOUR if touring else families or ())}
+    instances = simulated | files.instances(constraint_columns(constraints))
     if plots:
         try:
-            plots.mkdir(parents=True, exist_ok=True)
+            plots.expanduser().mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"Cannot make the folder {plots}: {error.strerror}. Choose another.") from error
 
@@ -75,7 +97,7 @@ def bench(
         policy_class,
         instances,
         [_solver(text) for text in solver] if solver else None,
-        time_limit,
+        (5 if touring else 60) if time_limit is None else time_limit,
         constraints=constraints,
         n_jobs=n_jobs,
         memory_limit=memory_limit,
@@ -83,7 +105,10 @@ def bench(
         trace=trace,
         progress=_report,
     )
-    typer.echo(_summary(table))
+    if json:
+        print_json(table.to_dict("records"))
+    else:
+        print(_summary(table))
     if plots:
         _save_plots(table, plots)
     if table["refuted"].any() or (table["status"] == "invalid").any():
@@ -95,19 +120,6 @@ def _contested_class() -> "wm.PolicyClass":
     from welmax.plugins.registry import registry
 
     return next(kind() for kind in registry().built_in_classes() if len(registry().solvers(kind)) > 1)
-
-
-def _from_file(
-    path: Path, features: str | None, rewards: str | None, weights: str | None, named: list[Any]
-) -> tuple[Any, ...]:
-    from welmax.data.table import as_frame
-
-    if not (features and rewards):
-        raise InputError("--data needs --features and --rewards, to say which columns are which.")
-    seen, arms = ([name.strip() for name in names.split(",")] for names in (features, rewards))
-    table = as_frame(path, [*seen, *named, *arms, *([weights] if weights else [])])
-    X = as_frame(table, [*seen, *named])
-    return X, table[arms if len(arms) > 1 else arms[0]], table[weights] if weights else None
 
 
 def _solver(text: str) -> "str | wm.Solver":
@@ -131,7 +143,7 @@ def _solver(text: str) -> "str | wm.Solver":
 
 def _report(row: "Row") -> None:
     took = "" if math.isnan(row["seconds"]) else f", {row['seconds']:.3g} s"
-    typer.echo(f"{row['instance']}: {row['solver']}: {row['status']}{took}", err=True)
+    say(f"{row['instance']}: {row['solver']}: {row['status']}{took}")
 
 
 def _summary(table: "pd.DataFrame") -> str:
