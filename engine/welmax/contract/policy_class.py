@@ -42,7 +42,8 @@ class PolicyClass:
     """In order of preference."""
 
     def __post_init__(self) -> None:
-        for setting, adapter in _adapters(type(self)).items():
+        kind: type = type(self)
+        for setting, adapter in _adapters(kind).items():
             given = getattr(self, setting)
             try:
                 object.__setattr__(self, setting, adapter.validate_python(given))

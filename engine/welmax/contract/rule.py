@@ -22,7 +22,7 @@ class Rule(BaseModel):
     and `describe`. The engine wraps a rule in a `Policy`, which adds the user's names.
     """
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     def segments(self) -> Sequence[Segment]:
         """The rule as a list. A person is in the first segment that fits, or failing that in the last."""

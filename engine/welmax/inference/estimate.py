@@ -65,4 +65,4 @@ class Sampling:
             np.count_nonzero(np.bincount(self.units[self.assigned == arm]))
             for arm in np.unique(self.assigned)
         ]
-        return max(1, min(sizes, default=0) - 1)
+        return max(1, int(min(sizes, default=0)) - 1)

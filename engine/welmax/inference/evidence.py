@@ -32,7 +32,7 @@ class Evidence:
         return Evidence(self.study, self.scored.take(places))
 
     def allocation(self, assignment: Ints | int) -> Floats:
-        return np.eye(self.rewards.shape[1])[np.broadcast_to(assignment, len(self))]
+        return np.eye(self.rewards.shape[1]).take(np.broadcast_to(assignment, len(self)), axis=0)
 
     def values(self, allocation: Floats) -> Floats:
         return np.asarray(np.einsum("ia,ia->i", allocation, self.rewards))

@@ -61,7 +61,7 @@ def learn(
     budget = next((each for each in task.constraints if isinstance(each, Budget)), None)
     settings = {
         "classes": [str(candidate) for candidate in procedure.candidates],
-        "constraints": [str(constraint) for constraint in (*task.constraints, *task.masks)],
+        "constraints": [str(constraint) for constraint in task.restrictions],
         "selection": str(procedure.selection),
         "test_size": test_size,
         "folds": folds,
@@ -85,7 +85,9 @@ def learn(
         diagnostics=replace(diagnostics, stability=trial.stability(procedure.splits(trial.sample))),
         study=study,
         settings=settings,
-        _frontier=budget and partial(around_budget, procedure, trial.returned.candidate, budget, time_limit),
+        _frontier=partial(around_budget, procedure, trial.returned.candidate, budget, time_limit)
+        if budget
+        else None,
     )
 
 

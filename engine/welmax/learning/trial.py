@@ -72,7 +72,7 @@ class Trial:
         task, evidence = self.fitter.task, self.evidence
         people = task.people.take(evidence.scored.rows)
         rows = []
-        for constraint in (*task.constraints, *task.masks):
+        for constraint in task.restrictions:
             row: dict[str, object] = {"constraint": str(constraint)}
             limits = constraint.limits(people) if isinstance(constraint, Constraint) else ()
             used = [(limit.at_most, people.weights @ chosen(limit.load, self.assignment)) for limit in limits]

@@ -44,7 +44,7 @@ class Lasso:
         moments = (self._shares * target) @ self._terms
         residuals = target
         for _ in range(PASSES):
-            penalties = self._hurdles * self._errors(residuals, np.count_nonzero(slopes))
+            penalties = self._hurdles * self._errors(residuals, int(np.count_nonzero(slopes)))
             # Terms that proved large are shrunk less in the next pass.
             penalties *= penalties / (penalties + np.abs(slopes) * self._variances)
             slopes = self._solve(moments, penalties, slopes)

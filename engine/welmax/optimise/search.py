@@ -2,8 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import TYPE_CHECKING, Literal
 
@@ -48,6 +48,13 @@ class Solution:
     solver: str
     seconds: float
     notes: tuple[str, ...] = ()
+    _relaxations: Mapping[str, Callable[[], "Solution"]] = field(
+        default_factory=dict, repr=False, compare=False
+    )
+
+    def constraint_costs(self) -> dict[str, float]:
+        """How much `value` would rise without each constraint. This solves again for each."""
+        return {name: relaxed().value - self.value for name, relaxed in self._relaxations.items()}
 
     @property
     def optimal(self) -> bool:

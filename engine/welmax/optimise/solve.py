@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from welmax.arrays import Floats, Label
-from welmax.contract.constraint import People
+from welmax.contract.constraint import Constraint, People
 from welmax.contract.policy_class import PolicyClass
 from welmax.contract.solver import Solver
 from welmax.data.encoding import encode
@@ -18,6 +19,7 @@ from welmax.errors import InputError
 from welmax.limits import check_size
 from welmax.optimise.search import Progress, Solution, check_class, search, start_clock
 from welmax.optimise.task import Constraints, Task, as_constraints, constraint_columns
+from welmax.policy.eligibility import Eligible
 from welmax.workers import Workers
 
 
@@ -55,7 +57,21 @@ def solve(
     task = Task.of(encode(as_frame(table, features)), people, constraints)
     solution = search(policy_class, task, matrix, control, solver, progress, cluster=Workers().cluster())
     width = table.shape[1] if is_bare_array(X) else None
-    return replace(solution, policy=replace(solution.policy, width=width))
+    again = partial(_solve_without, policy_class, task, matrix, solver, time_limit, n_jobs)
+    relaxations = {str(constraint): partial(again, constraint) for constraint in constraints}
+    return replace(solution, policy=replace(solution.policy, width=width), _relaxations=relaxations)
+
+
+def _solve_without(
+    policy_class: PolicyClass,
+    task: Task,
+    rewards: Floats,
+    solver: str | Solver | None,
+    time_limit: float | None,
+    n_jobs: int,
+    constraint: Constraint | Eligible,
+) -> Solution:
+    return search(policy_class, task.without(constraint), rewards, start_clock(time_limit, n_jobs), solver)
 
 
 def _reward_matrix(rewards: Any, table: pd.DataFrame) -> tuple[Floats, tuple[Label, ...]]:

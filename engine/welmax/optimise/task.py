@@ -46,12 +46,16 @@ class Task:
         allowed = allowed_arms(masks, people.table, people.arms)
         return cls(features, people, linear, masks, allowed)
 
+    @property
+    def restrictions(self) -> tuple[Constraint | Eligible, ...]:
+        return (*self.constraints, *self.masks)
+
     def take(self, rows: Ints) -> "Task":
         people, allowed = self.people.take(rows), self.allowed[rows]
         return replace(self, features=self.features.take(rows), people=people, allowed=allowed)
 
     def without(self, constraint: Constraint | Eligible) -> "Task":
-        kept = [each for each in (*self.constraints, *self.masks) if each is not constraint]
+        kept = [each for each in self.restrictions if each is not constraint]
         return Task.of(self.features, self.people, kept)
 
     def under(self, constraint: Constraint) -> "Task":

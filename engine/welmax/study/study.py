@@ -258,7 +258,7 @@ class Study:
     def _read_clusters(self) -> Ints | None:
         if self.clusters is None:
             return None
-        codes = pd.factorize(self.table[self.clusters], sort=True)[0].astype(np.intp)
+        codes = labels(self.table[self.clusters])[0]
         if gaps := (codes < 0).sum():
             raise InputError(
                 f"The cluster column {self.clusters!r} is empty in {gaps:,} rows. Fill or drop them."

@@ -36,5 +36,5 @@ class Unconfounded(Design):
             noise=(1 / propensity).sum(axis=1),
             # The weights g average 1 where an arm occurs. What they fall short by is extrapolation.
             unsupported=(propensity < THIN * self.shares) * (1 - g),
-            details={"propensity": estimate, "clipped": (estimate < propensity).any(axis=1)},
+            details={"propensity": estimate, "clipped": np.asarray((estimate < propensity).any(axis=1))},
         )
