@@ -1,0 +1,100 @@
+"""HTML: the report, and the shorter views that notebooks show."""
+
+import functools
+import os
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from welmax.data.atomic import atomic_write
+from welmax.display import plots, provenance, tables
+from welmax.display.canvas import as_image
+from welmax.display.text import format_number
+
+if TYPE_CHECKING:
+    from welmax.inference.evaluate import Evaluation
+    from welmax.learning.budget_frontier import Frontier
+    from welmax.learning.result import Result
+    from welmax.policy.policy import Policy
+
+MOST_DRAWN = 64
+"""A rule with more segments than this reads better as text."""
+
+
+def write_report(result: "Result", path: str | os.PathLike[str]) -> None:
+    # The path is tried first, since the frontier may take a while.
+    with atomic_write(path) as temporary:
+        page = _render(
+            "report.html",
+            **_result_parts(result),
+            candidates_image=as_image(partial(plots.plot_candidates, result), plots.candidates_size(result)),
+            regions_image=as_image(partial(result.plot_regions, None))
+            if _has_regions(result.policy)
+            else None,
+            frontier=result.frontier and _frontier_parts(result.frontier),
+            call=provenance.call(result),
+            provenance=provenance.facts(result),
+        )
+        temporary.write_text(page, encoding="utf-8")
+
+
+def result_html(result: "Result") -> str:
+    return _render("result.html", **_result_parts(result))
+
+
+def policy_html(policy: "Policy") -> str:
+    return _render("policy.html", policy=policy, rule_image=_rule_image(policy))
+
+
+def evaluation_html(evaluation: "Evaluation") -> str:
+    return _render("evaluation.html", evaluation=evaluation, table=tables.evaluation_table(evaluation))
+
+
+def frontier_html(frontier: "Frontier") -> str:
+    return _render("frontier.html", frontier=_frontier_parts(frontier))
+
+
+def _result_parts(result: "Result") -> dict[str, Any]:
+    segments = tables.result_segments(result)
+    return {
+        "result": result,
+        "study": result.study,
+        "rule_image": _rule_image(result.policy),
+        "candidates": tables.candidate_table(result),
+        "segments": None if segments is None else tables.segment_table(segments),
+        "constraints": None if result.constraints is None else tables.constraint_table(result.constraints),
+    }
+
+
+def _frontier_parts(frontier: "Frontier") -> dict[str, Any]:
+    return {"image": as_image(frontier.plot), "table": tables.frontier_table(frontier)}
+
+
+def _rule_image(policy: "Policy") -> str | None:
+    if not plots.has_diagram(policy) or len(policy.rule.segments()) > MOST_DRAWN:
+        return None
+    return as_image(policy.plot, plots.rule_size(policy))
+
+
+def _has_regions(policy: "Policy") -> bool:
+    """Whether a picture over two features tells the whole rule."""
+    used = policy.rule.features_used()
+    return len(policy.columns if used is None else used) == 2
+
+
+def _render(template: str, **parts: Any) -> str:
+    return _environment().get_template(template).render(parts)
+
+
+@functools.cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("welmax.display"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"number": format_number, "percent": "{:.1%}".format}
+    return environment
