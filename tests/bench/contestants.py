@@ -22,6 +22,15 @@ class OneArm(wm.Rule):
         return [wm.Segment((), self.arm)]
 
 
+class Lavish(OneArm):
+    """Uses memory only when the finished policy predicts, which is no part of the run."""
+
+    def features_used(self):
+        kept = np.ones(10_000_000)
+        time.sleep(0.15)
+        return set(range(int(kept[0])))
+
+
 class Honest(wm.Solver):
     name = "honest"
     max_constraints = None
@@ -72,6 +81,8 @@ class Moody(Honest):
                 time.sleep(60)
             case "borrows":
                 np.ones(5_000_000)
+            case "lingers":
+                return wm.Answer(Lavish(arm=1), 2.0)
             case "dawdles":
                 while not problem.control.stopped():
                     time.sleep(0.01)

@@ -29,6 +29,7 @@ STATUSES = {
     "hangs": "killed: time",
     "hoards": "killed: memory",
     "borrows": "optimal",
+    "lingers": "optimal",
     "dawdles": "time limit",
     "converts": "optimal",
 }
@@ -110,8 +111,9 @@ def test_a_wrapper_is_charged_only_for_what_it_marks(moody):
     assert moody["seconds"]["behaves"] == moody["total_seconds"]["behaves"]
 
 
-def test_memory_that_was_freed_still_counts_towards_the_peak(moody):
+def test_the_peak_counts_freed_memory_but_nothing_after_the_solve(moody):
     assert moody["peak_mb"]["borrows"] == pytest.approx(40, abs=6)
+    assert moody["peak_mb"]["lingers"] < 10
 
 
 def test_the_trace_ends_at_the_answer(table):

@@ -52,6 +52,7 @@ def pack(policy_class: PolicyClass, solver: Solver, constraints: tuple[object, .
     """Classes from a script, a notebook or a file loaded by its path travel by value."""
     kinds = [policy_class.rule, *map(type, (policy_class, solver, *constraints))]
     homes = {base.__module__ for kind in kinds for base in kind.__mro__}
+    homes -= cloudpickle.list_registry_pickle_by_value()
     loose = [sys.modules[name] for name in homes & sys.modules.keys() if not _importable(name)]
     for module in loose:
         cloudpickle.register_pickle_by_value(module)

@@ -71,9 +71,10 @@ def plot_gaps(table: pd.DataFrame) -> Figure:
     figure, panels = _panels(titles, styles)
     for group, axes in zip(shown, panels, strict=True):
         for run, points in traces(group).groupby("run"):
-            style = styles[str(group["label"].loc[run])] | {"where": "post", "markevery": [-1]}
-            axes.step(points["seconds"], points["value"], **style)
-            axes.step(points["seconds"], points["bound"], **style | {"marker": "_"}, linestyle="--")
+            style: dict[str, Any] = styles[str(group["label"].loc[run])] | {"markevery": [-1]}
+            axes.step(points["seconds"], points["value"], where="post", **style)
+            style |= {"marker": "_", "linestyle": "--"}
+            axes.step(points["seconds"], points["bound"], where="post", **style)
         axes.set(xscale="log", xlabel="seconds", ylabel="value (solid), bound (dashed)")
         _plain_numbers(axes.xaxis)
     return figure

@@ -99,7 +99,7 @@ class Ledger:
         if self._path and self._path.suffix != ".csv":
             raise InputError(f"The results are written as CSV, so {path} must end in .csv.")
         if self._path and self._path.exists():
-            self._rows = {run["key"]: run.to_dict() for _, run in read_results(self._path).iterrows()}
+            self._rows = {run["key"]: dict(run) for _, run in read_results(self._path).iterrows()}
         self._write()
 
     def finished(self, key: str) -> Row | None:

@@ -142,7 +142,7 @@ def _solvers(policy_class: PolicyClass, wanted: Solvers) -> list[Solver]:
     offers = registry().solvers(type(policy_class))
     if wanted is None:
         wanted = [offer.name for offer in offers]
-    solvers = []
+    solvers: list[Solver] = []
     for each in wanted if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]:
         solver = only(f"{policy_class.name} solver", each, offers).item if isinstance(each, str) else each
         if not (isinstance(solver, Solver) and hasattr(solver, "name")):
@@ -174,7 +174,7 @@ def _facts(name: str, source: Family | Instance, problem: Problem) -> Row:
 
 def _row(facts: Row, outcome: Row) -> Row:
     blank = dict.fromkeys(["value", "bound", "seconds"], math.nan) | {"note": ""}
-    row = blank | facts | outcome
+    row: Row = blank | facts | outcome
     row.pop("assignment", None)
     row["versions"] = versions(row.pop("imported", ()))
     row["trace"] = pack_trace(row.get("trace", ()))

@@ -45,7 +45,7 @@ class _Run:
         self.modules: list[str] = []
         self.trace: list[tuple[float, float, float]] = []
         self.started: float | None = None
-        self.held = self.peak = 0
+        self.held = self.peak = self.helpers_peak = 0
         self.messages, sender = Pipe(duplex=False)
         self.pid = os.fork()
         if not self.pid:
@@ -66,9 +66,11 @@ class _Run:
             code = os.waitstatus_to_exitcode(status)
             cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
             row = self._cut_short("crashed", f"Its process ended ({cause})")
-        if self.started is not None:
+        if "peak_mb" in row:
             # The run knows its own peak exactly; polling adds the processes that it started.
-            row["peak_mb"] = max(row.get("peak_mb", 0), (self.peak - self.held) / MEGABYTE)
+            row["peak_mb"] += self.helpers_peak / MEGABYTE
+        elif self.started is not None:
+            row["peak_mb"] = (self.peak - self.held) / MEGABYTE
         return row
 
     def _watch(self) -> Row | None:
@@ -93,7 +95,7 @@ class _Run:
                         self.modules = content
                     case "started":
                         self.started, deadline = now, now + job.kill_after
-                        self.held, self.peak, self.trace = content, content, []
+                        self.held, self.peak, self.helpers_peak, self.trace = content, content, 0, []
                     case "progress":
                         self.trace.append(content)
                     case "done":
@@ -103,7 +105,9 @@ class _Run:
             if now > deadline:
                 return self._cut_short("killed: time", f"It ignored the limit of {job.time_limit:g} s")
             if now - polled >= POLL_SECONDS:
-                polled, self.peak = now, max(self.peak, _resident_bytes(process))
+                polled, helpers = now, _resident_bytes(process.children(recursive=True))
+                self.helpers_peak = max(self.helpers_peak, helpers)
+                self.peak = max(self.peak, _resident_bytes([process]) + helpers)
                 if self.peak > job.memory_limit * MEGABYTE:
                     return self._cut_short("killed: memory", f"It needed over {job.memory_limit:,g} MB")
 
@@ -131,9 +135,9 @@ def _become_trial(job: Job, sender: Connection) -> NoReturn:
         os._exit(0)
 
 
-def _resident_bytes(process: psutil.Process) -> int:
+def _resident_bytes(processes: list[psutil.Process]) -> int:
     total = 0
-    for member in [process, *process.children(recursive=True)]:
+    for process in processes:
         with suppress(psutil.Error):
-            total += member.memory_info().rss
+            total += process.memory_info().rss
     return total

@@ -89,6 +89,7 @@ class _Trial:
                 outcome = self.solve(self.instance, self.job.time_limit, report if self.job.trace else None)
             except Exception as error:
                 outcome = error
+        send("busy", None)
         *marked, whole = laps
         row: Row = {
             "seconds": sum(lap.seconds for lap in marked or [whole]),

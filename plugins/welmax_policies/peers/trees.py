@@ -23,7 +23,7 @@ STREED_TOTAL_COST = 1e8
 class TreePeer(Peer):
     categories = True
 
-    def declines(self, policy_class: Tree, problem: wm.Problem) -> str | None:
+    def declines(self, policy_class: wm.PolicyClass, problem: wm.Problem) -> str | None:
         for column in problem.columns:
             if len(column.levels) > 2:
                 return f"it cannot split subsets of categories, and {column.name!r} has over two levels"
@@ -35,7 +35,7 @@ class ConTree(TreePeer):
     package = "pycontree"
     settings = ("depth", "features")
 
-    def declines(self, policy_class: Tree, problem: wm.Problem) -> str | None:
+    def declines(self, policy_class: wm.PolicyClass, problem: wm.Problem) -> str | None:
         reason = super().declines(policy_class, problem)
         if reason is None and not _is_classification(problem):
             return "it only classifies: each row's best arm must beat all others by one common amount"
@@ -74,7 +74,7 @@ class STreeD(TreePeer):
     package = "pystreed"
     settings = ("depth", "features", "min_leaf")
 
-    def declines(self, policy_class: Tree, problem: wm.Problem) -> str | None:
+    def declines(self, policy_class: wm.PolicyClass, problem: wm.Problem) -> str | None:
         if reason := super().declines(policy_class, problem):
             return reason
         thresholds = sum(len(np.unique(x)) - 1 for x in problem.X.T)
