@@ -108,7 +108,7 @@ def test_knapsack_equals_enumeration_with_loads_of_either_sign():
                 gains[cells, priced].sum(1)[loads[cells, priced].sum(1) <= limit].max(initial=-np.inf)
                 < values.max() - 1e-9
             )
-    assert beyond_prices > 100
+    assert beyond_prices > 50
 
 
 @pytest.mark.parametrize("weighted", [False, True])

@@ -100,13 +100,13 @@ def test_infeasible_and_trivial_models(backend):
     assert milp.solve(model, backend=backend) == milp.Outcome("infeasible", None, -math.inf, -math.inf)
 
 
-def test_an_unbounded_model_is_never_optimal_or_infeasible(backend):
+def test_an_unbounded_model_is_not_called_infeasible(backend):
     model = milp.Model()
     x, y = model.binary(), model.continuous()
     model.add(y >= x)
     model.maximise(y)
     outcome = milp.solve(model, backend=backend)
-    assert outcome.stop in ("unbounded", "limit")
+    assert outcome.stop in ("unbounded", "limit")  # PuLP 4 may only say "undefined"
     assert outcome.bound == math.inf
 
 

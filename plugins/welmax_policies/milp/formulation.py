@@ -1,5 +1,6 @@
 """What the author of a `milp` solver writes."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -34,6 +35,8 @@ class Formulation:
     """Each person's row of `assignment`, where people whom no rule can tell apart share one."""
     start: wm.Rule | None = None
     """A rule to beat. If it meets the constraints, a stopped search returns nothing worse."""
+    bound: float = math.inf
+    """A bound on the class under the constraints, if one is known from elsewhere."""
     encode: Callable[[Any], Iterable[tuple[Any, Any]]] | None = None
     """A rule as pairs of variables and values, which lets the best rule so far warm-start the solver."""
     cut: Callable[[Value], bool] | None = None

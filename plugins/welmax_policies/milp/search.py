@@ -73,7 +73,7 @@ class _Search:
         self.exclusions, self.tightened = 0, False
 
     def run(self, backend: str) -> wm.Answer:
-        self.offer(self.formulation.start, self.bound)
+        self.offer(self.formulation.start, self.formulation.bound)
         while not self.proved:
             if self.problem.control.stopped():
                 return self.answer(finished=False)

@@ -20,6 +20,7 @@ PATIENCE = 0.5
 STOPS: dict[str, Stop] = {
     "kOptimal": "optimal",
     "kInfeasible": "infeasible",
+    "kUnboundedOrInfeasible": "infeasible",
     "kUnbounded": "unbounded",
     "kTimeLimit": "limit",
     "kInterrupt": "limit",
@@ -46,10 +47,6 @@ def solve(
     highs.cbMipInterrupt.subscribe(watch.poll)
     if not watch.run(highs.run):
         return Reply("limit", watch.values, watch.bound)
-    if highs.getModelStatus().name == "kUnboundedOrInfeasible":
-        highs.setOptionValue("presolve", "off")  # presolve cannot tell the two apart
-        if not watch.run(highs.run):
-            return Reply("limit", watch.values, watch.bound)
 
     status, info = highs.getModelStatus().name, highs.getInfo()
     if status not in STOPS:

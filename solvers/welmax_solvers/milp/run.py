@@ -4,6 +4,7 @@ import importlib
 import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 
@@ -43,16 +44,13 @@ def solve(
         if on_incumbent:
             on_incumbent(point(values), bound / factor + original.offset)
 
-    # Solvers and their interfaces each mishandle rows, or whole models, that have no variables.
-    empty = np.diff(arrays.rows.matrix.indptr) == 0
-    if np.any((arrays.rows.low[empty] > 0) | (arrays.rows.high[empty] < 0)):
-        reply = Reply("infeasible", None, math.nan)
-    elif not len(arrays.costs):
-        reply = Reply("optimal", np.zeros(0), math.nan)
-    elif backend == "highs":
-        reply = highs.solve(arrays, model.values(start), monitor, improved)
-    else:
-        reply = _solve_through_library(backend, arrays, model.values(start), monitor)
+    reply = _reply(backend, arrays, model.values(start), monitor, improved)
+    unlimited = np.where(arrays.costs > 0, arrays.high, arrays.low)[arrays.costs != 0]
+    if reply.stop == "infeasible" and np.isinf(unlimited).any():
+        # Solvers say "infeasible or unbounded". With no objective, only the first is possible.
+        aimless = replace(arrays, costs=np.zeros_like(arrays.costs))
+        stop = _reply(backend, aimless, model.values(()), monitor, lambda values, bound: None).stop
+        reply = Reply("unbounded" if stop == "optimal" else stop, None, math.inf)
 
     if reply.stop in ("infeasible", "unbounded"):
         return Outcome(reply.stop, None, -math.inf, -math.inf if reply.stop == "infeasible" else math.inf)
@@ -70,6 +68,20 @@ def check_backend(backend: str) -> str | None:
     if backend != "highs" and not (library in LIBRARIES and name):
         raise MilpError(f"There is no back end {backend!r}. Use 'highs', 'pyomo:NAME' or 'pulp:NAME'.")
     return library if name else None
+
+
+def _reply(
+    backend: str, arrays: Arrays, start: Floats, monitor: Monitor, improved: Callable[[Floats, float], None]
+) -> Reply:
+    # Solvers and their interfaces each mishandle rows, or whole models, that have no variables.
+    empty = np.diff(arrays.rows.matrix.indptr) == 0
+    if np.any((arrays.rows.low[empty] > 0) | (arrays.rows.high[empty] < 0)):
+        return Reply("infeasible", None, math.nan)
+    if not len(arrays.costs):
+        return Reply("optimal", np.zeros(0), math.nan)
+    if backend == "highs":
+        return highs.solve(arrays, start, monitor, improved)
+    return _solve_through_library(backend, arrays, start, monitor)
 
 
 def _solve_through_library(backend: str, arrays: Arrays, start: Floats, monitor: Monitor) -> Reply:

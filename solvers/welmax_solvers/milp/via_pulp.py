@@ -48,7 +48,7 @@ def solve(name: str, arrays: Arrays, start: Floats, monitor: Monitor) -> Reply:
     problem, x = _problem(arrays, monitor)
     if monitor.stopped():
         return Reply("limit", None, math.nan)
-    warm = not np.isnan(start[arrays.integer]).any()
+    warm = bool(arrays.integer.any()) and not np.isnan(start[arrays.integer]).any()
     for variable, value in zip(x, start, strict=True):
         variable.varValue = float(value) if warm and not np.isnan(value) else None
     seconds = monitor.remaining() if monitor.remaining() < math.inf else None
@@ -61,10 +61,11 @@ def solve(name: str, arrays: Arrays, start: Floats, monitor: Monitor) -> Reply:
     except pulp.PulpSolverError as error:
         raise MilpError(f"{name} failed under PuLP: {error}") from error
 
-    # PuLP 3 returns "optimal" for a stopped run too; only its solution status tells them apart.
-    status, lowest = (
-        (problem.sol_status, None) if isinstance(result, int) else (result.status, result.best_bound)
-    )
+    if isinstance(result, int):
+        # PuLP 3 returns "optimal" for a stopped run too; only its solution status tells them apart.
+        status, lowest = problem.sol_status if result == 1 else result, None
+    else:
+        status, lowest = result.status, result.best_bound
     stop = STOPS.get(int(status), "limit")
     values = np.array([variable.varValue for variable in x], dtype=np.float64)
     if stop == "optimal":

@@ -27,6 +27,7 @@ STOPS: dict[str, Stop] = {
     "optimal": "optimal",
     "provenInfeasible": "infeasible",
     "infeasible": "infeasible",
+    "infeasibleOrUnbounded": "infeasible",
     "unbounded": "unbounded",
 }
 
@@ -56,10 +57,8 @@ class PyomoReader(Reader):
 def solve(name: str, arrays: Arrays, start: Floats, monitor: Monitor) -> Reply:
     """`name` is one of Pyomo's current interfaces (highs, scip_direct, gurobi_direct) or a classic one (cbc)."""
     current = name in SolverFactory
-    if current:
-        solver = SolverFactory(name)
-    else:
-        solver = pyo.SolverFactory(name) if name in pyo.SolverFactory else None
+    factory = SolverFactory if current else pyo.SolverFactory
+    solver = factory(name) if name in factory else None
     if solver is None or not (solver.available() if current else solver.available(exception_flag=False)):
         raise MilpError(f"Pyomo cannot find the solver {name!r}. Install it, or use the back end 'highs'.")
     model = _model(arrays, start, monitor)

@@ -1,0 +1,184 @@
+"""What the tree MILP starts from. Its own relaxation is weak, so the first rule and bound come from prices."""
+
+import math
+import time
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+import welmax as wm
+from welmax_policies.milp import Formulation, Value, distinct_rows
+from welmax_policies.tree.branch_and_bound import BranchAndBound
+from welmax_policies.tree.rule import Leaf, Split, TreeRule
+from welmax_policies.tree.translate import to_rule
+from welmax_solvers import milp
+from welmax_solvers.trees.axes import ABOVE_LAST, UNORDERED, Axes, Codes, Floats, prepare
+from welmax_solvers.trees.milp import TreeModel, count_entries
+from welmax_solvers.trees.polish import Polisher
+from welmax_solvers.trees.tree import Fork, Node
+
+if TYPE_CHECKING:
+    from welmax_policies.tree.policy_class import Tree
+
+MAX_ENTRIES = 10_000_000
+SLOW_ENTRIES = 30_000
+MAX_PRICINGS = 30
+MAX_PRICE = 1000
+"""In units of `Problem.scale`. It keeps the prices finite until a mix of trees meets the limits."""
+
+SHRINK = "Lower depth or max_bins, list fewer features, or keep to a single budget."
+
+
+class Plan:
+    def __init__(self, policy_class: "Tree", problem: wm.Problem) -> None:
+        self.policy_class, self.problem = policy_class, problem
+        self.axes = _axes(policy_class, problem)
+        self.groups = distinct_rows(self.axes.codes.T)[1]
+        distinct = int(self.groups.max()) + 1
+        self.depth = min(policy_class.depth, distinct - 1)
+        self.entries = count_entries(distinct, len(self.axes), problem.arms, self.depth)
+        self.table = np.concatenate([problem.gains[None], problem.loads])
+        self.start: TreeRule | None = None
+        self.value, self.bound = -math.inf, problem.ceiling
+        self.notes = (
+            (f"Numbers were split only between {policy_class.max_bins} quantile bins.",)
+            if policy_class.max_bins
+            else ()
+        )
+        self._polish(0)
+        # Without constraints the model stands alone, which makes it a check on the other solver.
+        if not len(problem.limits) or problem.control.stopped():
+            return
+        if self.depth <= 1 and not np.any(self.axes.role == UNORDERED):
+            self.bound = self.value
+        else:
+            for rule in self._priced_trees():
+                self._polish(self.node(rule.root))
+
+    def early_answer(self) -> wm.Answer | None:
+        """The answer, where building the model would add nothing."""
+        control, bound = self.problem.control, max(self.bound, self.value)
+        if bound <= self.value + wm.TOLERANCE * self.problem.scale / 2:
+            return wm.Answer(self.start, bound, True, self.notes)
+        if control.stopped():
+            return wm.Answer(self.start, bound, False, self.notes)
+        if self.entries > MAX_ENTRIES and self.start is not None:
+            note = f"The problem is too large for a proof. {SHRINK}"
+            return wm.Answer(self.start, bound, False, (*self.notes, note))
+        if self.entries > SLOW_ENTRIES and control.remaining() == math.inf:
+            control.say(
+                f"Proving the best {self.policy_class} as a MILP may take hours. {SHRINK} "
+                "With a time limit, or on Ctrl-C, you get the best tree so far and its gap."
+            )
+        return None
+
+    def formulation(self) -> Formulation:
+        if self.entries > MAX_ENTRIES:
+            raise wm.InputError(
+                f"The MILP of {self.policy_class} would have about {self.entries:,} entries, and the limit "
+                f"is {MAX_ENTRIES:,}. {SHRINK}"
+            )
+        built = TreeModel(self.axes, self.groups, self.problem.arms, self.depth, self.policy_class.min_leaf)
+
+        def decode(value: Value) -> TreeRule:
+            return self.rule(built.decode(value(built.uses), value(built.sends), value(built.picks)))
+
+        return Formulation(
+            built.model,
+            built.assignment,
+            decode,
+            self.groups,
+            start=self.start,
+            bound=self.bound,
+            encode=lambda rule: built.encode(self.node(rule.root)),
+            notes=self.notes,
+        )
+
+    def rule(self, tree: Node) -> TreeRule:
+        return to_rule(tree, self.axes, self.policy_class, self.problem)
+
+    def node(self, node: Split | Leaf, rows: Codes | None = None) -> Node:
+        """The tree on the axes that treats the training rows as the rule does."""
+        if isinstance(node, Leaf):
+            return node.arm
+        rows = np.arange(len(self.groups), dtype=np.int32) if rows is None else rows
+        left = node.branches()[0][0].holds(self.problem.X)[rows]
+        sides = (
+            (self.node(node.left, rows[left]), rows[left]),
+            (self.node(node.right, rows[~left]), rows[~left]),
+        )
+        for axis in np.flatnonzero(self.axes.feature == node.feature).tolist():
+            for (first, low), (second, high) in (sides, sides[::-1]):
+                codes = self.axes.codes[axis, low]
+                if self.axes.role[axis] == UNORDERED:
+                    return Fork(axis, tuple(np.unique(codes).tolist()), first, second)
+                if codes.max() < self.axes.codes[axis, high].min():
+                    return Fork(axis, int(codes.max()), first, second)
+        raise AssertionError("every split of a fitted tree is a cut on some axis")
+
+    def _polish(self, tree: Node) -> None:
+        problem, min_leaf = self.problem, self.policy_class.min_leaf
+        polisher = Polisher(
+            self.axes, self.table, problem.limits, self.depth, min_leaf, problem.control.stopped
+        )
+        self._offer(self.rule(polisher.polish(tree)))
+
+    def _offer(self, rule: TreeRule) -> None:
+        if self.problem.feasible(rule) and self.problem.value(rule) > self.value:
+            self.start, self.value = rule, self.problem.value(rule)
+        self.problem.control.report(self.start, max(self.bound, self.value))
+
+    def _priced_trees(self) -> list[TreeRule]:
+        """Lower the bound by pricing the constraints, and return the trees that tie at the best prices.
+
+        At any prices of 0 or more, no feasible tree beats the best priced tree plus the limits' worth.
+        """
+        problem, scale = self.problem, self.problem.scale or 1.0
+        deadline = time.time() + problem.control.remaining() / 2
+        rules, prices = [TreeRule(root=Leaf(arm=0))], np.zeros(len(problem.limits))
+        totals = np.zeros((1, len(self.table)))
+        while len(rules) <= MAX_PRICINGS and time.time() < deadline and not problem.control.stopped():
+            answer = self._best_priced(prices, deadline)
+            assert isinstance(answer.rule, TreeRule)
+            # A note may say that some subsets of a category's levels went unsearched.
+            if not (answer.notes and np.any(self.axes.role == UNORDERED)):
+                self.bound = min(self.bound, answer.bound + float(prices @ problem.limits))
+            self._offer(answer.rule)
+            found = self.table[:, np.arange(len(self.groups)), answer.rule.assign(problem.X)].sum(axis=1)
+            worth = np.append(1, -prices)
+            if found @ worth <= (totals @ worth).max() + wm.TOLERANCE * scale:
+                break
+            rules.append(answer.rule)
+            totals = np.vstack([totals, found])
+            prices = scale * _best_prices(totals[:, 0] / scale, totals[:, 1:] - problem.limits)
+        best_first = np.argsort(-(totals @ np.append(1, -prices)), kind="stable")
+        return [rules[k] for k in best_first[: min(len(prices), 3) + 2] if k > 0]
+
+    def _best_priced(self, prices: Floats, deadline: float) -> wm.Answer:
+        problem = self.problem
+        control = replace(problem.control, deadline=time.time() / 2 + deadline / 2, listener=None)
+        gains = problem.gains - np.tensordot(prices, problem.loads, 1)
+        free = replace(problem, gains=gains, loads=problem.loads[:0], limits=prices[:0], control=control)
+        return control.supervise(lambda: BranchAndBound().solve(self.policy_class, free))
+
+
+def _best_prices(values: Floats, excesses: Floats) -> Floats:
+    """The prices at which the best of the trees seen so far is worth least."""
+    model = milp.Model()
+    prices, best = model.continuous(excesses.shape[1], 0, MAX_PRICE), model.continuous()
+    model.add(best >= values - excesses @ prices)
+    model.maximise(-best)
+    point = milp.solve(model).point
+    assert point is not None
+    return np.maximum(point(prices), 0)
+
+
+def _axes(policy_class: "Tree", problem: wm.Problem) -> Axes:
+    """The model gives each level its own variable, so one unordered axis holds all of a category's subsets."""
+    categorical = [column.categorical for column in problem.columns]
+    axes = prepare(
+        problem.X, categorical, problem.gains, policy_class.max_bins, exact_levels=3, unordered=True
+    )
+    kept = axes.role != ABOVE_LAST
+    return Axes(axes.codes[kept], axes.order[kept], axes.feature[kept], axes.role[kept])
