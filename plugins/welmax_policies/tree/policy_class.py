@@ -9,6 +9,7 @@ from pydantic import Field, PositiveInt
 
 import welmax as wm
 from welmax_policies.tree.branch_and_bound import BranchAndBound
+from welmax_policies.tree.milp import TreeMilp
 from welmax_policies.tree.rule import TreeRule
 
 MAX_DEPTH = 12
@@ -29,7 +30,7 @@ class Tree(wm.PolicyClass):
 
     name = "tree"
     rule = TreeRule
-    solvers = (BranchAndBound(),)
+    solvers = (BranchAndBound(), TreeMilp())
 
     def vc_dimension(self, columns: Sequence[wm.Column], rows: int) -> float:
         """The most points that the trees could shatter, by counting the trees that differ on them."""
