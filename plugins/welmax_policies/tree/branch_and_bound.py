@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING
 
 import welmax as wm
 from welmax_policies.tree.translate import to_rule
-from welmax_solvers.trees.axes import prepare
 
 if TYPE_CHECKING:
     from welmax_policies.tree.policy_class import Tree
@@ -16,9 +15,9 @@ class BranchAndBound(wm.Solver):
     missing = True
 
     def solve(self, policy_class: "Tree", problem: wm.Problem) -> wm.Answer:
-        from welmax_solvers.trees.search import search
+        from welmax_solvers.trees.solve import solve
 
         categorical = [column.categorical for column in problem.columns]
-        axes = prepare(problem.X, categorical, problem.gains, policy_class.max_bins)
-        value, tree = search(axes, problem.gains, policy_class.depth, policy_class.min_leaf)
-        return wm.Answer(to_rule(tree, axes, policy_class, problem), value)
+        settings = policy_class.depth, policy_class.min_leaf, policy_class.max_bins
+        outcome = solve(problem.X, categorical, problem.gains, problem.control, *settings)
+        return wm.Answer(to_rule(outcome.tree, outcome.axes, policy_class, problem), outcome.bound, outcome.finished)

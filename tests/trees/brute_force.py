@@ -1,0 +1,76 @@
+"""Every tree, tried one by one on the raw values. It shares nothing with the solvers."""
+
+import functools
+import itertools
+
+import numpy as np
+import pandas as pd
+
+
+def splits(table):
+    """Each way to part the rows by one column, as a bit mask of those that go left."""
+    masks = set()
+    for _, column in table.items():
+        missing, values = column.isna().to_numpy(), sorted(column.dropna().unique())
+        if pd.api.types.is_numeric_dtype(column):
+            lefts = [(column <= value).to_numpy() for value in values]
+        else:
+            subsets = (itertools.combinations(values, size + 1) for size in range(len(values)))
+            lefts = [column.isin(subset).to_numpy() for subset in itertools.chain(*subsets)]
+        for left in lefts + [left | missing for left in lefts]:
+            masks.add(sum(1 << int(row) for row in np.flatnonzero(left)))
+    return masks
+
+
+def best_value(table, gains, depth, min_leaf=1, loads=None, limit=0.0):
+    """The largest total gain of a tree whose total load is within the limit, or -inf if none is."""
+    masks = splits(table)
+    loads = np.zeros_like(gains) if loads is None else loads
+
+    @functools.cache
+    def options(node, depth):
+        """The (load, gain) of every subtree that no other beats on both."""
+        rows = [row for row in range(len(table)) if node >> row & 1]
+        found = list(zip(loads[rows].sum(axis=0).tolist(), gains[rows].sum(axis=0).tolist(), strict=True))
+        for left in {min(node & mask, node & ~mask) for mask in masks} if depth else ():
+            if min(left.bit_count(), (node ^ left).bit_count()) >= min_leaf:
+                pairs = itertools.product(options(left, depth - 1), options(node ^ left, depth - 1))
+                found += [(one[0] + other[0], one[1] + other[1]) for one, other in pairs]
+        kept = []
+        for load, gain in sorted(found, key=lambda option: (option[0], -option[1])):
+            if not kept or gain > kept[-1][1]:
+                kept.append((load, gain))
+        return kept
+
+    return max((gain for load, gain in options(2 ** len(table) - 1, depth) if load <= limit), default=-np.inf)
+
+
+def draw_table(rng, rows, features, few_values=False):
+    """Ties, duplicates, constants, gaps, categories and extreme scales."""
+    columns = {}
+    for name in "abcdefgh"[:features]:
+        kind = rng.choice(["binary", "discrete", "text", "constant", "real", "real", "real"][: 4 if few_values else 7])
+        column = pd.Series(
+            {
+                "binary": rng.random(rows).round(),
+                "discrete": rng.integers(rng.integers(3, 7), size=rows) * 1.0,
+                "text": rng.choice(list("uvwxy")[: rng.integers(2, 6)], rows),
+                "constant": np.ones(rows),
+                "real": rng.normal(size=rows).round(rng.choice([1, 9])) * 10.0 ** rng.choice([-9, 0, 12]),
+            }[kind]
+        )
+        columns[name] = column.mask(rng.random(rows) < rng.choice([0, 0, 0.25]))
+    return pd.DataFrame(columns)
+
+
+def draw_rewards(rng, rows):
+    rewards = rng.normal(size=(rows, rng.choice([2, 2, 3, 5]))).round(rng.choice([0, 1, 9]))
+    rewards[:, 1] += rng.choice([0, 0, 1])
+    rewards[rng.random(rows) < rng.choice([0, 0, 0.4])] = 0
+    return rewards * 10.0 ** rng.choice([-9, 0, 0, 12])
+
+
+def draw_weights(rng, rows):
+    weights = rng.choice([0, 0.3, 1, 2.5], rows) if rng.random() < 0.3 else np.ones(rows)
+    weights[0] = 1
+    return weights / weights.sum()
