@@ -20,7 +20,7 @@ Bins = tuple[int, ...]
 class Axis(BaseModel):
     """One feature's bins: the intervals that `edges` make, or its levels, and last perhaps one for gaps."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     feature: NonNegativeInt
     edges: tuple[float, ...] = ()
