@@ -18,8 +18,8 @@ LATEX = str.maketrans(
         "*": "{*}",
     }
 )
-# An underscore inside a word, and < or > before a space or =, mean nothing in Markdown.
-MARKDOWN = re.compile(r"[\\`*\[\]|&~$]|<(?![ =])|(?<![^\W_])_|_(?![^\W_])")
+# An underscore inside a word, and < or <= before a space, mean nothing in Markdown.
+MARKDOWN = re.compile(r"[\\`*\[\]|&~$]|<(?!=? )|(?<![^\W_])_|_(?![^\W_])")
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ def rule_size(policy: "Policy") -> Size:
     if has_diagram(policy):
         segments = policy.rule.segments()
         depth = max([math.log2(len(segments) or 4), *(len(each.conditions) for each in segments)])
-        width, height = 2.0 + 2.2 * math.ceil(depth), 0.4 + 0.55 * (len(segments) or 6)
+        width, height = 1.9 + 3.0 * math.ceil(depth), 0.4 + 0.55 * (len(segments) or 6)
     else:
         lines = str(policy).splitlines()
         width, height = 0.3 + 0.085 * max(map(len, lines)), 0.3 + 0.18 * len(lines)

@@ -1,0 +1,25 @@
+import pytest
+from matplotlib import pyplot
+
+from tests.display import studies
+
+
+@pytest.fixture(scope="session")
+def plain():
+    return studies.plain_result()
+
+
+@pytest.fixture(scope="session")
+def marked_up():
+    return studies.marked_up_result()
+
+
+@pytest.fixture(scope="session")
+def budgeted():
+    return studies.budgeted_result()
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    pyplot.close("all")
