@@ -5,7 +5,7 @@ joblib's own dispatch sends the data anew at every stage, and fails if the worke
 
 import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -53,12 +53,18 @@ class Cluster:
     def map(self, work: Callable[..., T], calls: Sequence[tuple[Any, ...]]) -> Generator[T]:
         """`work(*call)` for each call, in order. Closing the generator early stops the rest."""
         abandoned = threading.Event()
+        slots = ThreadPoolExecutor(self.width())
         # The context lets a caller that is itself a Dask job give up its place while it waits.
-        with self._backend.retrieval_context(), ThreadPoolExecutor(self.width()) as slots:
+        with self._backend.retrieval_context():
             try:
-                yield from slots.map(lambda call: self._complete(work, call, abandoned), calls)
+                for job in [slots.submit(self._complete, work, call, abandoned) for call in calls]:
+                    # One long wait would keep Ctrl-C from being noticed on some systems.
+                    while not job.done():
+                        wait([job], POLL_SECONDS)
+                    yield job.result()
             finally:
                 abandoned.set()
+                slots.shutdown(cancel_futures=True)
 
     def _complete(self, work: Callable[..., Any], call: tuple[Any, ...], abandoned: threading.Event) -> Any:
         packed = Parcel(work, call)
