@@ -1,0 +1,195 @@
+"""What the base of `milp` solvers does with an author's model, in each of the three ways to write one."""
+
+import itertools
+import sys
+from dataclasses import dataclass, replace
+
+import highspy
+import numpy as np
+import pandas as pd
+import pytest
+
+import welmax as wm
+from tests.milp.problems import draw
+from welmax_policies.milp import Formulation, Milp, MilpSolver, distinct_rows
+from welmax_solvers import milp
+
+
+class Roster(wm.Rule):
+    treated: tuple[int, ...]
+
+    def segments(self):
+        return [wm.Segment((wm.OneOf(0, self.treated),), 1), wm.Segment((), 0)]
+
+
+def native(size):
+    model = milp.Model()
+    return model, model.binary(size), model.add
+
+
+def in_pyomo(size):
+    pyo = pytest.importorskip("pyomo.environ")
+    model = pyo.ConcreteModel()
+    model.x, model.rows = pyo.Var(range(size), domain=pyo.Binary), pyo.ConstraintList()
+    return model, model.x, model.rows.add
+
+
+def in_pulp(size):
+    model = pytest.importorskip("pulp").LpProblem("roster")
+    return model, [model.add_variable(f"x{k}", cat="Binary") for k in range(size)], model.addConstraint
+
+
+def solve(gains, write=native, amend=lambda formulation, add: formulation, **options):
+    """Any set of people may be treated, until `amend` says otherwise."""
+
+    class Written(MilpSolver):
+        def formulate(self, policy_class, problem):
+            model, x, add = write(len(gains))
+            return amend(Formulation(model, x, lambda value: Roster(treated=np.flatnonzero(value(x)))), add)
+
+    @dataclass(frozen=True)
+    class Anyone(wm.PolicyClass):
+        name, rule, solvers = "anyone", Roster, (Written(),)
+
+    X = pd.DataFrame({"who": np.arange(len(gains))}).assign(**options.pop("columns", {}))
+    return wm.solve(Anyone(), X, np.asarray(gains) * len(gains), n_jobs=1, **options)
+
+
+@pytest.fixture(params=[native, in_pyomo, in_pulp])
+def write(request):
+    return request.param
+
+
+def no_neighbours(formulation, add):
+    """A relaxation: only `decode` knows that neighbours cannot both be treated."""
+
+    def decode(value):
+        rule = formulation.decode(value)
+        return None if 1 in np.diff(rule.treated) else rule
+
+    def cut(value):
+        x, treated = formulation.assignment, formulation.decode(value).treated
+        first = next(one for one, two in itertools.pairwise(treated) if two == one + 1)
+        add(x[first] + x[first + 1] <= 1)
+        return True
+
+    return replace(formulation, decode=decode, cut=cut, start=Roster(treated=(0,)))
+
+
+def test_the_authors_rows_and_the_users_constraints_both_hold(write):
+    def amend(formulation, add):
+        x = formulation.assignment
+        add(x[0] + x[1] + 1 <= 2)
+        add(2 * x[2] >= 1)
+        add(x[3] - x[4] == 0)
+        return formulation
+
+    solution = solve([5, 4, -1, 3, -1, 1], write, amend, constraints=wm.Budget(share=0.5))
+    assert (solution.optimal, solution.value, solution.policy.rule.treated) == (
+        True,
+        pytest.approx(5),
+        (0, 2, 5),
+    )
+
+
+def test_cuts_close_the_gap_of_a_relaxation(write):
+    solution = solve([3, 4, 3, 1, 2], write, no_neighbours)
+    assert (solution.optimal, solution.value) == (True, pytest.approx(8))
+
+
+def test_an_objective_that_no_rule_earns_is_not_called_optimal(write):
+    solution = solve([3, 4, 3], write, lambda *given: replace(no_neighbours(*given), cut=None))
+    assert (solution.status, solution.value, solution.bound) == ("not proved", 3, pytest.approx(10))
+
+
+def test_the_best_rule_so_far_warm_starts_the_solver(write, monkeypatch):
+    starts, plain = [], milp.solve
+
+    def spy(model, monitor, start, *rest):
+        starts.append(model.values(start).tolist())
+        return plain(model, monitor, start, *rest)
+
+    def amend(formulation, add):
+        def encode(rule):
+            return [(formulation.assignment, np.isin(range(3), rule.treated))]
+
+        return replace(formulation, start=Roster(treated=(1,)), encode=encode)
+
+    monkeypatch.setattr(milp, "solve", spy)
+    assert solve([3, 4, -3], write, amend).value == pytest.approx(7)
+    assert starts == [[0, 1, 0]]
+
+
+def test_a_model_that_loses_a_known_rule_proves_nothing():
+    def amend(formulation, add):
+        add(formulation.assignment[1] == 0)
+        return replace(formulation, start=Roster(treated=(1,)))
+
+    solution = solve([1, 4], native, amend)
+    assert (solution.status, solution.value, solution.bound) == ("not proved", 4, 5)
+
+
+@pytest.mark.parametrize("excess", [1e-8, 1e-7, 4e-7])
+def test_a_budget_broken_within_the_solvers_tolerance_is_not_accepted(backend, excess):
+    costs, budget = [1, 1 + 3 * excess, 0.9], wm.Budget(spend=2 / 3, cost="cost")
+    solution = solve([5, 4, 1], columns={"cost": costs}, constraints=budget, solver=Milp(backend))
+    assert (solution.optimal, solution.policy.rule.treated) == (True, (0, 2))
+
+
+def test_a_stopped_search_returns_the_start(backend):
+    def amend(formulation, add):
+        return replace(formulation, start=Roster(treated=(0,)))
+
+    solution = solve([1, 4], native, amend, time_limit=0, solver=Milp(backend))
+    assert (solution.status, solution.value, solution.bound) == ("time limit", 1, 5)
+
+
+def test_constraints_that_conflict_with_the_model_are_named(write):
+    def amend(formulation, add):
+        add(formulation.assignment[0] >= 1)
+        return formulation
+
+    with pytest.raises(wm.InfeasibleError, match=r"budget\(share=0.1\)"):
+        solve([1, 4], write, amend, constraints=wm.Budget(share=0.1))
+
+
+def test_every_back_end_finds_the_same_optimum(backend):
+    for seed in range(10):
+        case = draw(np.random.default_rng(seed), 60, 2, 3, constrained=True)
+        solution = case.solve(wm.Cells(bins=3), solver=Milp(backend))
+        case.check(solution, case.solve(wm.Cells(bins=3)).value)
+        assert solution.solver == ("milp" if backend == "highs" else f"milp ({backend})")
+
+
+def test_export_writes_a_model_whose_optimum_is_the_gain(write, tmp_path):
+    highs = highspy.Highs()
+    solve([3, 4, -1], write, constraints=wm.Budget(share=0.5), solver=Milp(export=tmp_path / "rule.mps"))
+    highs.silent()
+    highs.readModel(str(tmp_path / "rule.mps"))
+    highs.run()
+    assert highs.getObjectiveValue() == pytest.approx(4)
+
+
+def test_slips_get_one_clear_error(monkeypatch):
+    with pytest.raises(wm.InputError, match="no back end 'gurobi'"):
+        solve([1], solver=Milp("gurobi"))
+    with pytest.raises(wm.InputError, match="no MILP formulation"):
+        wm.solve(wm.Constant(), [[1.0]], [1], solver=Milp())
+    with pytest.raises(wm.PluginError, match="a row for each person"):
+        solve(
+            [1, 2],
+            native,
+            lambda formulation, add: replace(formulation, assignment=formulation.assignment[:1]),
+        )
+    with pytest.raises(wm.InputError, match="not linear"):
+        solve([1, 2], in_pyomo, lambda f, add: (add(f.assignment[0] * f.assignment[1] <= 0), f)[1])
+    monkeypatch.setitem(sys.modules, "pulp", None)
+    with pytest.raises(wm.MissingExtraError, match=r"\[pulp\]"):
+        solve([1], solver=Milp("pulp:cbc"))
+
+
+def test_distinct_rows_treats_gaps_as_equal():
+    X = np.array([[1, np.nan], [0, 2], [1, np.nan], [1, 2]])
+    rows, groups = distinct_rows(X)
+    assert len(rows) == 3
+    np.testing.assert_array_equal(rows[groups], X)
