@@ -98,7 +98,8 @@ class PolicyLearner(BaseEstimator):  # type: ignore[misc]
         """The rule's gain per person on new rows. For the rows that `fit` saw, it is `result_.gain`."""
         check_is_fitted(self)
         fitted = self.result_.study
-        roles = self._arguments(ROLES) | {"features": fitted.features, "baseline": fitted.baseline}
+        roles = self._arguments(ROLES)
+        roles.update(features=fitted.features, baseline=fitted.baseline)
         study = Study(*_with_outcome(X, y), **roles)
         evaluation = evaluate(self.policy_, study, in_sample=True, **self._arguments(SCORING))
         return (self.result_.gain if evaluation.in_sample else evaluation.gain).value

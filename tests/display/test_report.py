@@ -98,7 +98,7 @@ def test_the_fingerprint_follows_the_data(tmp_path):
 
 def test_markup_stays_text_in_the_drawings(marked_up, tmp_path):
     rule, regions, candidates = drawn_text(page_of(marked_up, tmp_path))
-    assert studies.FEATURE in rule
+    assert all(text in rule for text in (studies.FEATURE, *studies.ARMS))
     assert all(text in regions for text in (studies.FEATURE, studies.REGION, r"$\x$", *studies.ARMS))
     assert studies.OUTCOME in candidates
 

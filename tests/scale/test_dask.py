@@ -13,6 +13,7 @@ import joblib
 import numpy as np
 import pytest
 from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import GridSearchCV
 
 import welmax as wm
 from tests.scale import toys
@@ -157,6 +158,14 @@ def test_a_result_can_be_copied_and_finish_its_frontier_locally(on_cluster, stud
         result = wm.learn(study, wm.Constant(), **options)
     copy = pickle.loads(pickle.dumps(result))
     assert copy.frontier.table.equals(wm.learn(study, wm.Constant(), **options).frontier.table)
+
+
+def test_a_grid_search_whose_jobs_use_the_cluster_themselves(on_cluster, study):
+    learner = wm.PolicyLearner("d", propensity=0.5, folds=2, outcome_model=LinearRegression())
+    search = GridSearchCV(learner, {"classes": [wm.Constant(), toys.Sign()]}, cv=2, refit=False, n_jobs=1)
+    local = search.fit(study.table.drop(columns="y"), study.table["y"]).best_score_
+    with on_cluster():
+        assert search.fit(study.table.drop(columns="y"), study.table["y"]).best_score_ == local
 
 
 def test_a_class_and_a_model_defined_in_a_script(client, tmp_path):

@@ -1,6 +1,7 @@
 """The rule, the comparison of candidates, and the frontier."""
 
 import math
+import textwrap
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -29,7 +30,8 @@ def rule_size(policy: "Policy") -> Size:
     if has_diagram(policy):
         segments = policy.rule.segments()
         depth = max([math.log2(len(segments) or 4), *(len(each.conditions) for each in segments)])
-        width, height = 1.9 + 3.0 * math.ceil(depth), 0.4 + 0.55 * (len(segments) or 6)
+        label_lines = max(2, *(len(textwrap.wrap(f"[00] {arm}", 14)) for arm in policy.arm_names))
+        width, height = 1.9 + 3.0 * math.ceil(depth), 0.4 + 0.3 * label_lines * (len(segments) or 6)
     else:
         lines = str(policy).splitlines()
         width, height = 0.3 + 0.085 * max(map(len, lines)), 0.3 + 0.18 * len(lines)

@@ -16,7 +16,7 @@ from welmax.arrays import Floats, Ints, Name
 from welmax.contract.features import Column
 from welmax.data.encoding import encode_as
 from welmax.data.table import as_frame
-from welmax.display.canvas import MUTED, add_legend, axes_for, label_axes, wrap
+from welmax.display.canvas import MUTED, Size, add_legend, axes_for, label_axes, wrap
 from welmax.errors import InputError, unknown
 
 if TYPE_CHECKING:
@@ -26,6 +26,11 @@ MOST_DOTS = 1500
 MOST_TICKS = 20
 STEPS = 400
 """The shading's resolution along each axis."""
+
+
+def regions_size(policy: "Policy", features: int = 2) -> Size:
+    legend = 0.075 * min(40, max(map(len, policy.arm_names)))
+    return 6.3 + legend, 4.6 if features == 2 else 2.4
 
 
 def plot_regions(policy: "Policy", X: Any, features: Sequence[Name] | None, axes: Axes | None) -> Axes:
@@ -40,7 +45,7 @@ def plot_regions(policy: "Policy", X: Any, features: Sequence[Name] | None, axes
     places = np.column_stack([values[:, shown], np.zeros(len(values))])[:, :2]
     spans = [_span(column, along) for column, along in zip(columns, places.T, strict=True)]
 
-    axes = axes_for(axes, (7.0, 4.6 if len(shown) == 2 else 2.4))
+    axes = axes_for(axes, regions_size(policy, len(shown)))
     shading = colours[_shading(policy, values, shown, spans)]
     axes.imshow(
         shading,
@@ -136,7 +141,7 @@ def _typical(column: Column, values: Floats) -> float:
 def _mark(axis: Axis, column: Column) -> None:
     if column.kind == "date":
         axis.axis_date()
-        axis.set_major_formatter(ConciseDateFormatter(axis.get_major_locator()))
+        axis.set_major_formatter(ConciseDateFormatter(axis.get_major_locator()))  # type: ignore[no-untyped-call]
     elif column.categorical:
         codes = range(0, len(column.levels), 1 + len(column.levels) // MOST_TICKS)
         slant: dict[str, Any] = (

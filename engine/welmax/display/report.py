@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from welmax.data.atomic import atomic_write
 from welmax.display import plots, provenance, tables
 from welmax.display.canvas import as_image
+from welmax.display.regions import regions_size
 from welmax.display.text import format_number
 
 if TYPE_CHECKING:
@@ -29,9 +30,7 @@ def write_report(result: "Result", path: str | os.PathLike[str]) -> None:
             "report.html",
             **_result_parts(result),
             candidates_image=as_image(partial(plots.plot_candidates, result), plots.candidates_size(result)),
-            regions_image=as_image(partial(result.plot_regions, None))
-            if _has_regions(result.policy)
-            else None,
+            regions_image=_regions_image(result),
             frontier=result.frontier and _frontier_parts(result.frontier),
             call=provenance.call(result),
             provenance=provenance.facts(result),
@@ -77,10 +76,12 @@ def _rule_image(policy: "Policy") -> str | None:
     return as_image(policy.plot, plots.rule_size(policy))
 
 
-def _has_regions(policy: "Policy") -> bool:
-    """Whether a picture over two features tells the whole rule."""
-    used = policy.rule.features_used()
-    return len(policy.columns if used is None else used) == 2
+def _regions_image(result: "Result") -> str | None:
+    """Only where a picture over two features tells the whole rule."""
+    policy, used = result.policy, result.policy.rule.features_used()
+    if len(policy.columns if used is None else used) != 2:
+        return None
+    return as_image(partial(result.plot_regions, None), regions_size(policy))
 
 
 def _render(template: str, **parts: Any) -> str:
