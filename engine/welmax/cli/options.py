@@ -150,7 +150,9 @@ class ResultFlags:
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show typer each dataclass among a command's parameters as one flag for each of its fields."""
     parameters = inspect.signature(command).parameters
-    groups = {name: p.annotation for name, p in parameters.items() if dataclasses.is_dataclass(p.annotation)}
+    groups: dict[str, Any] = {
+        name: p.annotation for name, p in parameters.items() if dataclasses.is_dataclass(p.annotation)
+    }
     members = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
     @functools.wraps(command)

@@ -127,7 +127,7 @@ def _spells_yes_no(text: pd.Series) -> bool:
 
 
 def _truth(text: pd.Series) -> Floats:
-    return text.str.lower().map(TRUTH).to_numpy(np.float64, na_value=np.nan)
+    return np.asarray(text.str.lower().map(TRUTH), dtype=np.float64)
 
 
 def _read(found: pd.Index, text: pd.Series) -> Floats:

@@ -110,7 +110,8 @@ class Writer:
         levels = [column.levels[int(code)] for code in codes]
         if not levels:
             return "FALSE"
-        if all(str(level).lower() in TRUTH for level in column.levels):
+        truths = {TRUTH.get(str(level).lower()) for level in column.levels}
+        if None not in truths and len(truths) == len(column.levels):
             return self._answers(column.name, [TRUTH[str(level).lower()] for level in levels])
         if not any(isinstance(level, str) or abs(level) > 2**53 for level in column.levels):
             return f"{self.value(feature)} IN ({', '.join(self.number(float(level)) for level in levels)})"

@@ -62,7 +62,7 @@ class TableFile(ABC):
         return self.typed(cells)
 
     def blank(self, chunk: pd.DataFrame) -> Bools:
-        """The rows that are spacing and stand for no one."""
+        """The rows that are spacing or ruled lines, and stand for no one."""
         return np.zeros(len(chunk), dtype=np.bool_)
 
 
@@ -72,8 +72,7 @@ class Sheet(TableFile):
     def read(self, positions: Sequence[int]) -> pd.DataFrame:
         cells = pd.concat([chunk.loc[~self.blank(chunk), list(positions)] for chunk in self.chunks()])
         cells = cells.reset_index(drop=True)
-        # Each column's text is let go as soon as it is read, which halves the peak memory.
-        typed = {position: self.typed(cells.pop(position)) for position in positions}
+        typed = {position: self.typed(column) for position, column in cells.items()}
         return pd.DataFrame(typed, index=cells.index, copy=False)
 
     def chunks(self) -> Iterator[pd.DataFrame]:
@@ -93,7 +92,7 @@ class Sheet(TableFile):
         for _, cells in chunk.items():
             if not blank.any():
                 break
-            blank &= (self.worded(cells).fillna("") == "").to_numpy(np.bool_)
+            blank &= (self.worded(cells).fillna("").str.strip("-") == "").to_numpy(np.bool_)
         return blank
 
     def _refuse_totals(self, ending: pd.DataFrame) -> None:

@@ -7,6 +7,7 @@ import gzip
 import io
 import itertools
 import lzma
+import re
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -23,6 +24,7 @@ from welmax.arrays import Name
 from welmax.data.files.base import HEADER_ROWS, Sheet
 from welmax.data.headers import fit_as_header
 from welmax.data.spelling import (
+    ANY_NUMBER,
     EITHER_WAY,
     are_codes,
     decimal_marks,
@@ -34,7 +36,8 @@ from welmax.data.spelling import (
 from welmax.errors import InputError
 
 SEPARATORS = ",;\t|"
-BLOCK_BYTES = 2**22
+BLOCK_BYTES = 2**20
+"""Arrow reads up to 32 blocks ahead. Wide files get larger ones, since each chunk has a cost per column."""
 COMPRESSED: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
@@ -100,7 +103,7 @@ class DelimitedFile(Sheet):
                     stream,
                     pyarrow.csv.ReadOptions(
                         use_threads=False,
-                        block_size=BLOCK_BYTES,
+                        block_size=BLOCK_BYTES * min(1 + len(names) // 16, 16),
                         skip_rows=self._skip,
                         column_names=names,
                         encoding=self.encoding,
@@ -133,15 +136,15 @@ def typed_text(cells: pd.Series, mark: str | None = None) -> pd.Series:
     filled = text.mask(gaps)
     if gaps.all():
         return text
-    if filled.iloc[gaps.argmin()].lower() in ("true", "false"):
+    first = str(filled.iloc[int(gaps.argmin())])
+    if first.lower() in ("true", "false"):
         truth = filled.str.lower().map({"true": True, "false": False})
         return truth.astype("boolean") if (truth.isna() == gaps).all() else text
-    if not matches(filled.iloc[[gaps.argmin()]], r"[-+−.,\d].*")[0]:
+    if not re.fullmatch(ANY_NUMBER, first):
         return text
     values = read_numbers(filled, mark)
-    if (np.isnan(values) & ~gaps).any() or (
-        not np.any(values != np.floor(values), where=~gaps) and are_codes(filled)
-    ):
+    whole = np.all(values == np.floor(values), where=~gaps)
+    if np.isnan(values[~gaps]).any() or (whole and are_codes(filled)):
         return text
     return pd.Series(values, cells.index, name=cells.name)
 
