@@ -1,0 +1,56 @@
+"""Thresholds on linear and polynomial scores."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, Literal
+
+from pydantic import Field, PositiveInt
+
+import welmax as wm
+from welmax_policies.linear.branch_and_bound import BranchAndBound
+from welmax_policies.linear.rule import LinearRule
+
+Sign = Literal[-1, 0, 1]
+
+
+@dataclass(frozen=True)
+class Linear(wm.PolicyClass):
+    """Treat when all of `rules` linear or polynomial scores pass their thresholds.
+
+    A score is a weighted sum of the numbers' products up to `degree`, and of indicators for categories
+    and missing values. `max_features=k` is the best rule over every subset of k features. `signs` says,
+    by name or in the features' order, which coefficients may not be negative (1) or positive (-1).
+    With more than two arms, each arm has a score and the largest wins.
+    """
+
+    features: tuple[str | int, ...] | None = None
+    degree: Annotated[int, Field(ge=1, le=10)] = 1
+    max_features: PositiveInt | None = None
+    rules: Annotated[int, Field(ge=1, le=10)] = 1
+    signs: dict[str | int, Sign] | tuple[Sign, ...] | None = field(default=None, hash=False)
+
+    name = "linear"
+    rule = LinearRule
+    solvers = (BranchAndBound(),)
+
+    def vc_dimension(self, columns: Sequence[wm.Column], rows: int) -> float:
+        """Exact for one score on all the features, if they have no gaps, and otherwise an upper bound."""
+        size = min(self.max_features or len(columns), len(columns))
+        levels = sorted((max(len(each.levels) - 1, 0) for each in columns if each.categorical), reverse=True)
+        numbers = len(columns) - len(levels)
+        parameters = max(
+            math.comb(count + self.degree, self.degree) + sum(levels[: size - count])
+            for count in range(min(size, numbers) + 1)
+        )
+        subsets = math.comb(len(columns), size)
+
+        def shatterable(n: int) -> bool:
+            # Cover's count of the ways in which a hyperplane can split n points.
+            splits = 2 * sum(math.comb(n - 1, k) for k in range(parameters))
+            return bool(subsets * splits**self.rules >= 2**n)
+
+        dimension = parameters
+        while dimension < rows and shatterable(dimension + 1):
+            dimension += 1
+        return dimension

@@ -1,0 +1,1 @@
+"""The best threshold on a linear score. `terms` needs only NumPy; the other modules compile kernels."""

@@ -1,0 +1,63 @@
+"""From people and a subset of features to the distinct points that a search sees."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from welmax_solvers.linear.passes import refine
+from welmax_solvers.linear.terms import Bools, Design, Floats, Ints, Score, Standardised
+
+FORBIDDEN = 4.0
+"""A cost above any room, since the sizes of the real costs sum to at most 1."""
+
+
+def group(columns: Sequence[Floats], people: int) -> tuple[Ints, Ints]:
+    """Each person's group of those alike in all the columns, and one member of each group."""
+    groups, first, count = np.zeros(people, np.intp), np.zeros(people, np.intp), 1
+    for column in columns:
+        count = refine(groups, column, first)
+    return groups, first[:count]
+
+
+class Points:
+    """The distinct rows that have any cost, in the standardised terms of a subset of the features.
+
+    `table` has a column for each: a 1 for the intercept, the terms, and the summed costs. A sign that a
+    coefficient must have is one more point, which the wrong sign would treat at a forbidden cost.
+    """
+
+    def __init__(self, design: Design, subset: Sequence[int], costs: Floats) -> None:
+        features, people = [design.features[j] for j in subset], costs.shape[1]
+        self.rows: Ints | slice = slice(None)
+        if all(feature.distinct < people - feature.gaps for feature in features):
+            groups, self.rows = group([feature.x for feature in features], people)
+            costs = np.array([np.bincount(groups, each) for each in costs])
+        if not costs[0].all():
+            matter = costs.any(axis=0)
+            self.rows, costs = np.arange(people)[self.rows][matter], costs[:, matter]
+        self.terms = design.terms(subset)
+        self.units: list[Standardised] = [design.standardised(term) for term in self.terms]
+        signs = [(1 + k, sign) for k, sign in enumerate(design.signs(self.terms)) if sign]
+        self.dims, self.count = 1 + len(self.terms), costs.shape[1]
+        self.table = np.empty((self.dims + len(costs), self.count + len(signs)))
+        self.table[0], self.table[self.dims :, : self.count] = 1, costs
+        for k, unit in enumerate(self.units):
+            self.table[1 + k, : self.count] = unit.values[self.rows]
+        for place, (k, sign) in enumerate(signs, self.count):
+            self.table[:, place] = 0
+            self.table[k, place], self.table[self.dims, place] = -sign, FORBIDDEN
+
+    def sides(self, treated: Bools) -> Floats:
+        """For each column, 1 if it is treated and -1 if not, given that for each person."""
+        sides = np.full(self.table.shape[1], -1.0)
+        sides[: self.count][treated[self.rows]] = 1
+        return sides
+
+    def score(self, w: Floats) -> Score:
+        """Coefficients on the table's coordinates, in the terms' own units."""
+        coefficients = w[1:] / [unit.scale for unit in self.units]
+        return Score(
+            tuple(self.terms),
+            tuple(coefficients.tolist()),
+            float(coefficients @ [unit.centre for unit in self.units] - w[0]),
+        )

@@ -1,0 +1,182 @@
+"""The best score over every subset of the features. The subsets share one incumbent."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+
+from welmax_solvers.linear.halfspace import MOST_TASKS, SECOND, Halfspace, Map
+from welmax_solvers.linear.points import Points
+from welmax_solvers.linear.sorting import Subset, Visit, shortcut
+from welmax_solvers.linear.terms import EVERYONE, NO_ONE, Design, Floats, Score
+from welmax_solvers.monitor import Monitor
+
+LONG_SECONDS = 1800
+"""A proof that is forecast to take longer is announced."""
+HOPELESS_SECONDS = 1e6
+"""With no time limit, a proof that is forecast to take longer is given up, after PATIENCE of work."""
+PATIENCE = 5 * SECOND
+
+ADVICE = "Set max_features, list fewer features, lower the degree, or give a time_limit."
+
+
+@dataclass(frozen=True, eq=False)
+class Best:
+    """`score` is None if nothing feasible was found. No score on these features is worth more than `bound`."""
+
+    score: Score | None
+    subset: Subset
+    value: float
+    bound: float
+    finished: bool
+
+
+def best_score(
+    design: Design,
+    gains: Floats,
+    loads: Floats,
+    limits: Floats,
+    max_features: int | None,
+    tolerance: float,
+    monitor: Monitor,
+    report: Callable[[Best], None] | None = None,
+    patience: float = math.inf,
+) -> Best:
+    """Maximise the gains summed over the treated, keeping each row of `loads` summed over them to its limit.
+
+    A proof leaves a slack of `tolerance` times the sum of the gains' sizes. Rules with fewer features come
+    first, and give way only to one that is better by more than that. `patience` is the most work to spend.
+    """
+    search = _Search(design, gains, loads, limits, tolerance, monitor, report, patience)
+    size = min(max_features or len(design.useful), len(design.useful))
+    if monitor.threads == 1:
+        return search.run(size, map)
+    with ThreadPoolExecutor(monitor.threads) as pool:
+        return search.run(size, pool.map)
+
+
+class _Search:
+    def __init__(
+        self,
+        design: Design,
+        gains: Floats,
+        loads: Floats,
+        limits: Floats,
+        tolerance: float,
+        monitor: Monitor,
+        report: Callable[[Best], None] | None,
+        patience: float,
+    ) -> None:
+        self.design, self.step, self.monitor, self.report = design, tolerance, monitor, report
+        self.scale = float(np.abs(gains).sum()) or 1.0
+        self.costs = np.vstack([gains / -self.scale, loads])
+        self.room = np.concatenate([[1.5], limits])
+        self.floor = self.lowest = float(np.minimum(self.costs[0], 0).sum())
+        self.best, self.patience, self.work = Visit(()), patience, 0
+
+    def run(self, size: int, run: Map) -> Best:
+        for score, spent in ((NO_ONE, np.zeros(len(self.room))), (EVERYONE, self.costs.sum(axis=1))):
+            if np.all(spent <= self.room):
+                self.take(Visit((), spent[0], score))
+        if self.room[0] < self.lowest or not size:
+            return self.result(finished=True)
+        ranked, hard = self.design.useful, []
+        for stage in sorted({1, 2 if 2 < size < len(ranked) else 1, size}):
+            if stage == len(ranked) > 1:
+                hard = [Visit(tuple(ranked), floor=self.lowest)]
+                break
+            hard, worth = [], {}
+            for batch in _batches(_best_first(ranked, stage)):
+                if self.stopped():
+                    return self.result(finished=False)
+                # Each single feature's own best tells which to try first.
+                room = self.room.copy()
+                room[0] = 1.5 if stage == 1 < size and self.design.degree == 1 else room[0]
+                for visit in list(run(lambda subset: self.visit(subset, room), batch)):  # noqa: B023
+                    self.take(visit)
+                    hard += [visit] if visit.floor <= self.room[0] else []
+                    worth |= {visit.subset[0]: visit.cost} if stage == 1 else {}
+            ranked = sorted(ranked, key=worth.__getitem__) if stage == 1 else ranked
+        return self.prove(sorted(hard, key=lambda visit: visit.cost), run)
+
+    def prove(self, hard: list[Visit], run: Map) -> Best:
+        """Search to the end, one at a time and on all threads, the subsets that a visit did not settle."""
+        later = np.minimum.accumulate([math.inf] + [visit.floor for visit in reversed(hard)])[::-1]
+        left = math.inf
+        for place, visit in enumerate(hard):
+            if self.stopped():
+                left = min(left, later[place])
+                break
+            sorted_out = shortcut(self.design, visit.subset, self.costs, self.room, self.step)
+            self.take(sorted_out)
+            if max(sorted_out.floor, visit.floor) > self.room[0]:
+                continue
+            points, start = Points(self.design, visit.subset, self.costs), self.work
+            search = Halfspace(points.table, points.dims, self.room, self.step, self.monitor.flag)
+            while not search.finished and not self.stopped():
+                search.advance(run)
+                self.work = start + search.work
+                self.floor = max(self.floor, min(left, later[place + 1], search.floor))
+                self.take(Visit(visit.subset, search.cost, points.score(search.coefficients)), tell=True)
+                if search.work > SECOND and self.forecast(search, len(hard) - place) and self.work > PATIENCE:
+                    break
+            left = min(left, max(search.floor, sorted_out.floor, visit.floor))
+        self.floor = max(self.floor, left)
+        return self.result(finished=left >= self.room[0])
+
+    def forecast(self, search: Halfspace, subsets: int) -> bool:
+        """Warn of a long proof. True if it is better given up."""
+        if self.monitor.remaining() < math.inf or self.patience < math.inf:
+            return False
+        seconds = search.seconds_to_prove() * subsets
+        if LONG_SECONDS < seconds <= HOPELESS_SECONDS:
+            self.monitor.say(
+                f"Proving the best linear rule may take hours. {ADVICE} Ctrl-C keeps the best so far."
+            )
+        return seconds > HOPELESS_SECONDS
+
+    def visit(self, subset: Subset, room: Floats) -> Visit:
+        """Spend on a subset what is enough for most."""
+        sorted_out = shortcut(self.design, subset, self.costs, room, self.step)
+        if sorted_out.floor > min(room[0], sorted_out.cost - self.step):
+            return Visit(subset, sorted_out.cost, sorted_out.score)
+        points = Points(self.design, subset, self.costs)
+        search = Halfspace(points.table, points.dims, room, self.step, self.monitor.flag)
+        while not search.finished and search.rounds < 3 and not self.monitor.flag[0]:
+            search.advance()
+        score = points.score(search.coefficients) if search.cost < math.inf else None
+        settled = search.floor >= search.room[0]
+        return Visit(subset, search.cost, score, math.inf if settled else max(search.floor, sorted_out.floor))
+
+    def take(self, visit: Visit, tell: bool = False) -> None:
+        better = visit.cost <= self.room[0]
+        if better:
+            self.best, self.room[0] = visit, visit.cost - self.step
+        if self.report and (better or tell):
+            self.report(self.result(finished=False))
+
+    def stopped(self) -> bool:
+        return bool(self.monitor.flag[0]) or self.monitor.stopped() or self.work > self.patience
+
+    def result(self, finished: bool) -> Best:
+        best, floor = self.best, self.room[0] if finished else min(self.floor, self.room[0])
+        bound = -math.inf if finished and best.score is None else (self.step - floor) * self.scale
+        return Best(best.score, best.subset, -best.cost * self.scale, bound, finished)
+
+
+def _best_first(ranked: Sequence[int], size: int) -> Iterator[Subset]:
+    """All the subsets of a size, those among the first features before any that has a later one."""
+    for last in range(size - 1, len(ranked)):
+        for rest in itertools.combinations(ranked[:last], size - 1):
+            yield tuple(sorted((*rest, ranked[last])))
+
+
+def _batches(subsets: Iterator[Subset]) -> Iterator[list[Subset]]:
+    """Small at first, while the incumbent is still improving fast."""
+    size = 1
+    while batch := list(itertools.islice(subsets, size)):
+        yield batch
+        size = min(2 * size, MOST_TASKS)
