@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 
 import welmax as wm
@@ -49,6 +50,7 @@ def test_what_is_not_a_table_is_refused(data):
         ([f"${amount}" for amount in range(30)], r"row 1 has '\$0'"),
         (pd.to_timedelta(range(30), "D"), "must hold numbers"),
         ([[1], [2]], "holds lists"),
+        ([b"\xff"], "holds bytes"),
     ],
 )
 def test_numbers_never_silently_become_categories(values, message):
@@ -60,6 +62,12 @@ def test_numbers_never_silently_become_categories(values, message):
 def test_codes_are_categories_and_the_user_is_told(values, caplog):
     assert encoded(values).columns[0].levels == tuple(sorted(set(values)))
     assert "read as categories" in caplog.text
+
+
+@pytest.mark.parametrize("name", [("income", "mean"), 2.5])
+def test_a_name_that_a_rule_cannot_keep_is_refused(name):
+    with pytest.raises(wm.InputError, match="Rename the column"):
+        encode(pd.DataFrame({name: [1.0]}))
 
 
 def test_a_declared_category_is_taken_at_its_word():
@@ -117,6 +125,7 @@ def test_flags():
     [
         (["b ", "None", "", None, "b"], ([1, 0, -1, -1, 1], ("None", "b"), False)),
         ([2.0, 0.5, None], ([1, 0, -1], (0.5, 2), True)),
+        (pd.arrays.ArrowExtensionArray(pa.array([1.0, np.nan])), ([0, -1], (1,), True)),
         ([1000, "None", 0], ([1, 2, 0], (0, 1000, "None"), False)),
         (pd.Categorical(["hi", "lo"], ["lo", "mid", "hi"], ordered=True), ([1, 0], ("lo", "hi"), True)),
     ],

@@ -12,6 +12,7 @@ from welmax.contract.features import Column, Features
 from welmax.data.dates import ANY_DATE, days
 from welmax.data.spelling import AMOUNT, ANY_NUMBER, TRUTH, are_codes, is_gap, matches
 from welmax.data.values import distinct, holds_numbers, is_yes_no, labels, numbers, refuse
+from welmax.errors import InputError
 
 FEW_VALUES = 20
 """A column with more distinct numbers than this is a measurement, whatever else it holds."""
@@ -64,7 +65,9 @@ def _meaning(value: Label) -> object:
 
 
 def _column(column: pd.Series) -> Column:
-    name = int(column.name) if isinstance(column.name, int | np.integer) else str(column.name)
+    if not isinstance(column.name, str | int | np.integer):
+        raise InputError(f"The feature {column.name!r} is not named by text. Rename the column.")
+    name = str(column.name) if isinstance(column.name, str) else int(column.name)
     if holds_numbers(column):
         return Column(name)
     if pd.api.types.is_datetime64_any_dtype(column):

@@ -77,6 +77,8 @@ def label(value: object) -> Label | None:
         value = value.item()
     if isinstance(value, int):
         return value
+    if isinstance(value, float | Decimal) and math.isnan(value):  # Arrow keeps NaN apart from null.
+        return None
     if isinstance(value, float | Decimal) and math.isfinite(value):
         return int(value) if value == int(value) else float(value)
     return unicodedata.normalize("NFC", str(value).strip(" ")) or None
@@ -92,7 +94,10 @@ def distinct(column: pd.Series) -> tuple[Ints, pd.Index, pd.Series]:
     The text has one more entry, which is empty, and which the code -1 of a missing value finds.
     """
     codes, found = _factorize(column)
-    text = pd.Series(found.astype(str)).str.strip()
+    try:
+        text = pd.Series(found.astype(str)).str.strip()
+    except UnicodeError:
+        raise InputError(f"The column {column.name!r} holds bytes. Decode them to text.") from None
     return codes, found, pd.concat([text, pd.Series([""], dtype=str)], ignore_index=True)
 
 
