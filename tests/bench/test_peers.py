@@ -75,7 +75,7 @@ def test_a_peer_returns_a_rule_of_the_class_in_the_users_terms(solver, tmp_path)
 def test_a_peer_that_runs_out_of_time_claims_no_proof(solver, family):
     needs(solver)
     X, rewards = Family.parse(f"{family}(rows=500, features=30)").draw()
-    found = wm.solve(wm.Tree(6), X, rewards, solver=solver, time_limit=0.1)
+    found = wm.solve(wm.Tree(6), X, rewards, solver=solver, time_limit=0)
     assert found.status == "time limit"
 
 
@@ -101,3 +101,39 @@ def test_a_peer_that_is_not_installed_says_how_to_install_it(monkeypatch):
     table = wm.benchmark(wm.Tree(), "signs", "contree")
     assert table["status"].item() == "declined"
     assert 'pip install ".[bench]"' in table["note"].item()
+
+
+def best_half_plane(X, gains, most):
+    """In general position, every half-plane's rows are those beside a line through two, with any of the two."""
+    best = 0.0
+    for pair in itertools.permutations(range(len(X)), 2):
+        one, other = X[list(pair)]
+        beside = (X - one) @ [one[1] - other[1], other[0] - one[0]] > 0
+        for ends in itertools.product([False, True], repeat=2):
+            beside[list(pair)] = ends
+            if beside.sum() <= most:
+                best = max(best, gains[beside].sum())
+    return best / len(X)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_textbook_milp_matches_brute_force(seed):
+    rng = np.random.default_rng(seed)
+    X, gains = rng.normal(size=(12, 2)), rng.normal(size=12)
+    budget, unit = [wm.Budget(share=0.25)] * (seed % 2), 1e6 ** (seed % 3 - 1)
+    found = wm.solve(wm.Linear(), X * [1e-3, 1e6] + 5, gains * unit, None, budget, "textbook-milp")
+    assert found.optimal
+    assert found.value / unit == pytest.approx(best_half_plane(X, gains, 3 if budget else 12))
+
+
+def test_the_textbook_milp_stopped_early_claims_no_proof():
+    table = wm.benchmark(wm.Linear(), "linear(rows=200, features=2)", "textbook-milp", time_limit=0.3)
+    assert table["status"].item() == "time limit"
+
+
+def test_the_textbook_milps_false_proof_beside_an_outlier_is_refuted():
+    instance = np.array([[0], [1], [2], [3], [1e6]]), [-1, -1, 1, 1, 1]
+    table = wm.benchmark(wm.Linear(), instance, ["branch-and-bound", "textbook-milp"])
+    assert table["value"][0] == pytest.approx(3 / 5)
+    assert table["optimal"].all()
+    assert table["refuted"].tolist() == [False, True]

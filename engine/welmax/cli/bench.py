@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
     from welmax.bench.job import Row
 
-QUICK_TOUR = ("strong-signs", "weak-mixed-signs", "weak-discrete(arms=3)", "null-binary(features=20)")
+QUICK_TOUR = [f"{name}(rows={rows})" for name in ("signs", "weak-discrete") for rows in (500, 5000)]
 SHOWN = ["solver", "status", "value", "gap", "seconds", "cpu_seconds", "peak_mb"]
 
 
