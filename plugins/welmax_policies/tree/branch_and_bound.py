@@ -1,5 +1,7 @@
 """The compiled search, as a solver."""
 
+import itertools
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import welmax as wm
@@ -8,16 +10,65 @@ from welmax_policies.tree.translate import to_rule
 if TYPE_CHECKING:
     from welmax_policies.tree.policy_class import Tree
 
+_WORTH_SHARING = 2e9
+"""In rows × features^depth, with a factor for the cuts of each level above the last two."""
 
+
+@dataclass(frozen=True)
 class BranchAndBound(wm.Solver):
+    root_features: range | None = None
+    """On a cluster, this worker's share of the first split."""
+
     name = "branch-and-bound"
+    max_constraints = 1
     categories = True
     missing = True
 
     def solve(self, policy_class: "Tree", problem: wm.Problem) -> wm.Answer:
-        from welmax_solvers.trees.solve import solve
+        from welmax_solvers.trees.solve import Outcome, solve
 
-        categorical = [column.categorical for column in problem.columns]
-        settings = policy_class.depth, policy_class.min_leaf, policy_class.max_bins
-        outcome = solve(problem.X, categorical, problem.gains, problem.control, *settings)
-        return wm.Answer(to_rule(outcome.tree, outcome.axes, policy_class, problem), outcome.bound, outcome.finished)
+        def answer(outcome: Outcome) -> wm.Answer:
+            rule = None if outcome.tree is None else to_rule(outcome.tree, outcome.axes, policy_class, problem)
+            notes = _notes(policy_class, problem, outcome.skipped)
+            return wm.Answer(rule, outcome.bound, outcome.finished, notes)
+
+        def report(outcome: Outcome) -> None:
+            problem.control.report(answer(outcome).rule, outcome.bound)
+
+        outcome = solve(
+            problem.X,
+            [column.categorical for column in problem.columns],
+            problem.gains,
+            problem.control,
+            depth=policy_class.depth,
+            min_leaf=policy_class.min_leaf,
+            max_bins=policy_class.max_bins,
+            budget=(problem.loads[0], float(problem.limits[0])) if len(problem.limits) else None,
+            root_features=self.root_features,
+            report=report if problem.control.listener else None,
+        )
+        return answer(outcome)
+
+    def parts(self, policy_class: "Tree", problem: wm.Problem, workers: int) -> list[wm.Solver]:
+        (rows, features), depth = problem.X.shape, policy_class.depth
+        cuts = min(rows**0.5, policy_class.max_bins or rows)
+        if depth < 2 or len(problem.limits) or rows * features**depth * cuts ** (depth - 2) < _WORTH_SHARING:
+            return [self]
+        count = min(workers, features)
+        ends = [features * part // count for part in range(count + 1)]
+        return [BranchAndBound(range(start, end)) for start, end in itertools.pairwise(ends)]
+
+
+def _notes(policy_class: "Tree", problem: wm.Problem, skipped: tuple[int, ...]) -> tuple[str, ...]:
+    notes = []
+    if policy_class.max_bins:
+        notes.append(f"Numbers were split only between {policy_class.max_bins} quantile bins.")
+    if skipped:
+        names = ", ".join(repr(problem.columns[feature].name) for feature in skipped)
+        everywhere = policy_class.min_leaf > 1 or len(problem.limits)
+        notes.append(
+            f"There are too many levels in {names} to try every subset"
+            f"{'' if everywhere else ' above the last split'}, so there they were split in order of mean gain. "
+            "Merge rare levels to get a proof."
+        )
+    return tuple(notes)

@@ -5,12 +5,48 @@ import itertools
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeAlias
+from typing import Generic, TypeAlias, TypeVar
 
-from welmax_solvers.trees.table import NEVER
+from welmax_solvers.trees.tree import NEVER
 
 Job: TypeAlias = tuple[int, Callable[[], Iterable["Job"]]]
 """A bound on the loss of some trees, and a step that searches them and returns what is left to do."""
+
+T = TypeVar("T")
+
+GUESS = (NEVER,)
+"""The rank of a tree from outside the search. It gives way to the search's own equal."""
+
+
+class Incumbent(Generic[T]):
+    """The best tree so far: the least loss and, among equals, the least rank."""
+
+    def __init__(self, loss: int, tree: T, cutoff: int = NEVER) -> None:
+        self.state: tuple[int, tuple[int, ...], T] = loss, (), tree
+        self._cutoff, self._lock = cutoff, threading.Lock()
+
+    def bar(self) -> int:
+        """The most that a tree may lose and still be wanted."""
+        return min(self.state[0], self._cutoff)
+
+    def offer(self, loss: int, rank: tuple[int, ...], tree: T) -> None:
+        with self._lock:
+            if (loss, rank) < self.state[:2]:
+                self.state = loss, rank, tree
+
+    def reporter(self, report: Callable[[T | None, int], None] | None) -> Callable[[int], None]:
+        """Turns bounds on the work left into reports of a better tree, a higher bound or both."""
+        told_loss, told_least = NEVER, 0
+
+        def progress(least: int) -> None:
+            nonlocal told_loss, told_least
+            loss, _, tree = self.state
+            least = max(told_least, min(least, loss))
+            if report and (loss < told_loss or least > told_least):
+                report(tree if loss < told_loss else None, least)
+                told_loss, told_least = loss, least
+
+        return progress
 
 
 def work_through(
@@ -63,10 +99,12 @@ def work_through(
             finally:
                 changed.notify_all()
 
-    if threads == 1:
-        work()
-    else:
-        with ThreadPoolExecutor(threads) as pool:
-            for worker in [pool.submit(work) for _ in range(threads)]:
-                worker.result()
+    side_by_side(lambda _: work(), range(threads), threads)
     return least()
+
+
+def side_by_side(function: Callable[[int], T], items: range, threads: int) -> list[T]:
+    if threads == 1:
+        return [function(item) for item in items]
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(function, items))

@@ -13,7 +13,8 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from welmax_solvers.trees.tree import Fork, Node
+from welmax_solvers.trees.agenda import side_by_side
+from welmax_solvers.trees.tree import Fork, Node, assign
 
 Floats: TypeAlias = NDArray[np.float64]
 Codes: TypeAlias = NDArray[np.int32]
@@ -25,6 +26,7 @@ ANYWHERE, ABOVE_LAST, UNORDERED = range(3)
 EXACT_LEVELS = 8
 _MOST_CODES = 100_000_000
 _MOST_RANKINGS = 6
+_WORTH_THREADS = 200_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,14 +49,11 @@ class Axes:
         return self.codes[np.arange(len(self)), self.order[:, -1]] + np.int32(1)
 
     def goes_left(self, fork: Fork, rows: Codes | slice = slice(None)) -> Bools:
-        codes = self.codes[fork.axis, rows]
-        return np.isin(codes, fork.cut) if isinstance(fork.cut, tuple) else codes <= fork.cut
+        return fork.goes_left(self.codes[fork.axis][rows])
 
     def assign(self, tree: Node) -> Codes:
         """Each row's arm."""
-        if isinstance(tree, Fork):
-            return np.where(self.goes_left(tree), self.assign(tree.left), self.assign(tree.right))
-        return np.full(self.codes.shape[1], tree, np.int32)
+        return assign(self.codes, tree)
 
 
 def prepare(
@@ -65,6 +64,7 @@ def prepare(
     exact_levels: int = EXACT_LEVELS,
     unordered: bool = False,
     stopped: Callable[[], bool] = bool,
+    threads: int = 1,
 ) -> Axes:
     """The axes of `X`, in which NaN is missing and a category holds level numbers.
 
@@ -75,35 +75,36 @@ def prepare(
     rows, categories = len(X), max(1, sum(categorical))
     while exact_levels > 3 and _count_chains(exact_levels) * categories * rows > _MOST_CODES:
         exact_levels -= 1
-    found: list[tuple[Codes, Codes, int, int]] = []
     partial = []
-    for feature in itertools.takewhile(lambda _: not stopped(), range(X.shape[1])):
+
+    def of_feature(feature: int) -> list[tuple[Codes, Codes, int, int]]:
+        if stopped():
+            return []
         x = np.ascontiguousarray(X[:, feature])
         if not categorical[feature]:
-            found += [(*axis, feature, ANYWHERE) for axis in _number_axes(x, max_bins)]
-            continue
+            return [(*axis, feature, ANYWHERE) for axis in _number_axes(x, max_bins)]
         level, order = _ranks(np.nan_to_num(x, nan=-1))
         levels = int(level[order[-1]]) + 1
         if levels > exact_levels:
             partial.append(feature)
         role = ABOVE_LAST if unordered and levels > 3 else ANYWHERE
         rankings = _chains(levels) if levels <= exact_levels else _rankings(level, gains)
-        found += [(*_ranks(ranking[level]), feature, role) for ranking in rankings]
-        if role == ABOVE_LAST:
-            found.append((level, order, feature, UNORDERED))
-    found = [axis for axis in found if axis[0][axis[1][-1]] > 0]
+        axes = [(*_ranks(ranking[level]), feature, role) for ranking in rankings]
+        return [*axes, (level, order, feature, UNORDERED)] if role == ABOVE_LAST else axes
+
+    each = side_by_side(of_feature, range(X.shape[1]), threads if X.size >= _WORTH_THREADS else 1)
+    found = [axis for axes in each for axis in axes if axis[0][axis[1][-1]] > 0]
     codes, orders, features, roles = (np.array([axis[k] for axis in found], np.int32) for k in range(4))
-    return Axes(codes.reshape(-1, rows), orders.reshape(-1, rows), features, roles, tuple(partial))
+    return Axes(codes.reshape(-1, rows), orders.reshape(-1, rows), features, roles, tuple(sorted(partial)))
 
 
 def _ranks(x: Floats | Codes) -> tuple[Codes, Codes]:
     """Dense ranks, with all NaN sharing the last, and the order that sorts them."""
     order = np.argsort(x)
-    rising = x[order]
-    steps = np.zeros(len(x), np.int32)
-    steps[1:] = (rising[1:] != rising[:-1]) & (rising[:-1] == rising[:-1])
-    codes = np.empty_like(steps)
-    codes[order] = steps.cumsum(out=steps)
+    rising = x.take(order)
+    steps = (rising[1:] != rising[:-1]) & (rising[:-1] == rising[:-1])
+    codes = np.zeros(len(x), np.int32)
+    codes[order[1:]] = np.arange(1, len(x), dtype=np.int32) if steps.all() else steps.cumsum(dtype=np.int32)
     return codes, order.astype(np.int32)
 
 

@@ -1,8 +1,8 @@
 """Trees of depth 2 and 3 on tables with few cuts, from the losses left of every pair of cuts.
 
 Those sums settle every tree of depth 2, and a node's sums less one child's are the other child's. To get
-them, a few axes at a time are packed into one pattern: a row adds its vector over the cuts once per pack,
-and the patterns are then summed into cuts.
+them, axes with few codes are packed into patterns, each row is added to a histogram over pairs of
+patterns, and the patterns are then summed into cuts.
 """
 
 import functools
@@ -10,15 +10,24 @@ import math
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from welmax_solvers.jit import kernel
-from welmax_solvers.trees.axes import UNORDERED
-from welmax_solvers.trees.table import NEVER, Rows, Table, Wholes
+from welmax_solvers.trees.table import Rows, Table, Wholes
+from welmax_solvers.trees.tree import NEVER
 
 _inner = functools.partial(kernel, _nrt=False, no_cfunc_wrapper=True)
 
-_PATTERNS = 32
+_PATTERNS_PER_PACK = 16
+
+
+def pack(sizes: dict[int, int]) -> list[list[int]]:
+    """Runs of axes whose codes combine into few patterns."""
+    packs: list[list[int]] = []
+    for axis, size in sizes.items():
+        if not packs or math.prod(sizes[k] for k in packs[-1]) * size > _PATTERNS_PER_PACK:
+            packs.append([])
+        packs[-1].append(axis)
+    return packs
 
 
 class Cuts(NamedTuple):
@@ -26,106 +35,114 @@ class Cuts(NamedTuple):
 
     axis: Wholes
     code: Wholes
-    left: NDArray[np.int8]
-    """rows × cuts, padded to a whole number of vectors: -1 where the row goes left, otherwise 0."""
     pattern: Rows
     """rows × packs"""
-    patterns: int
-    starts: Wholes
-    members: Wholes
+    first_pattern: Wholes
+    """Of each cut's pack. One more entry holds the number of patterns."""
+    starts: Rows
+    members: Rows
     """From `starts[cut]` on, the patterns that this cut has on its left and the one before it has not."""
 
     @classmethod
-    def of(cls, table: Table, sizes: list[int]) -> Self:
-        packs: list[list[int]] = []
-        for axis in np.flatnonzero(table.role != UNORDERED).tolist():
-            if not packs or math.prod(sizes[k] for k in packs[-1]) * sizes[axis] > _PATTERNS:
-                packs.append([])
-            packs[-1].append(axis)
-        cuts, members, pattern, patterns = [], [], [], 0
-        for pack in packs:
-            shape = [sizes[axis] for axis in pack]
-            pattern.append(patterns + np.ravel_multi_index(tuple(table.codes[pack]), shape))
-            numbers = patterns + np.arange(math.prod(shape)).reshape(shape)
-            for digit, axis in enumerate(pack):
-                cuts += [(axis, code) for code in range(sizes[axis] - 1)]
-                members += [numbers.take(code, digit).ravel() for code in range(sizes[axis] - 1)]
-            patterns += numbers.size
-        members.append(numbers.ravel())
-        left = np.zeros((len(cuts) // 8 * 8 + 8, len(table.loss)), np.int8)
-        left[: len(cuts) + 1] = -1
-        for cut, (axis, code) in enumerate(cuts):
-            left[cut] *= table.codes[axis] <= code
-        axes, codes = np.array([*cuts, (-1, 0)]).T.copy()
-        starts = np.cumsum([0, *map(len, members)])
-        by_row = np.array(pattern, np.uint32).T.copy()
-        return cls(axes, codes, left.T.copy(), by_row, patterns, starts, np.concatenate(members))
+    def of(cls, table: Table, sizes: dict[int, int]) -> Self:
+        packs = pack(sizes)
+        pattern = np.empty((len(packs), len(table.loss)), np.uint32)
+        cuts, members, first = [], [], 0
+        for line, axes in enumerate(packs):
+            shape = [sizes[axis] for axis in axes]
+            numbers = first + np.arange(math.prod(shape)).reshape(shape)
+            joint = table.codes[axes[0]]
+            for digit, axis in enumerate(axes):
+                joint = joint * sizes[axis] + table.codes[axis] if digit else joint
+                cuts += [(axis, code, first) for code in range(sizes[axis] - 1)]
+                members += numbers.swapaxes(0, digit).reshape(sizes[axis], -1)[:-1].tolist()
+            pattern[line] = first + joint
+            first += numbers.size
+        members.append(numbers.ravel().tolist())
+        axis_of, code_of, first_of = np.array([*cuts, (-1, 0, cuts[-1][2])]).T.copy()
+        starts = np.cumsum([0, *map(len, members)], dtype=np.uint32)
+        flat = np.array([member for each in members for member in each], np.uint32)
+        return cls(axis_of, code_of, pattern.T.copy(), np.append(first_of, first), starts, flat)
 
 
 @_inner
-def _add(table: Table, cuts: Cuts, rows: Rows, by_pattern: Wholes, vector: Wholes) -> None:
-    """A line holds a vector over the cuts for each arm's loss over arm 0's, then for the count if needed."""
-    arms, width = table.loss.shape[1], cuts.left.shape[1]
-    for row in rows:
-        for channel in range(len(vector) // width):
+def _add(table: Table, cuts: Cuts, rows: Rows, histogram: Wholes) -> None:
+    """The channels are each arm's loss over arm 0's, then the row count if there is room for it."""
+    arms, packs = table.loss.shape[1], np.uint64(cuts.pattern.shape[1])
+    for channel in range(len(histogram)):
+        plane = histogram[channel]
+        for row in rows:
             amount = table.loss[row, channel + 1] - table.loss[row, 0] if channel + 1 < arms else table.count[row]
-            part = vector[channel * width :]
-            for cut in range(width):
-                part[cut] = amount & cuts.left[row, cut]
-        for pack in range(cuts.pattern.shape[1]):
-            line = by_pattern[cuts.pattern[row, pack]]
-            for entry in range(len(vector)):
-                line[entry] += vector[entry]
+            pattern = cuts.pattern[row]
+            for one in range(packs):
+                line = plane[pattern[one]]
+                for other in range(one, packs):
+                    line[pattern[other]] += amount
+            if table.stop[0]:
+                return
 
 
 @_inner
-def _gather(cuts: Cuts, by_pattern: Wholes, sums: Wholes) -> None:
-    for cut in range(len(sums)):
-        line, previous = sums[cut], sums[cut - 1]
-        for entry in range(len(line)):
-            line[entry] = previous[entry] if cuts.code[cut] else 0
-        for member in cuts.members[cuts.starts[cut] : cuts.starts[cut + 1]]:
-            source = by_pattern[member]
-            for entry in range(len(line)):
-                line[entry] += source[entry]
+def _gather(cuts: Cuts, histogram: Wholes, sums: Wholes, by_pattern: Wholes) -> None:
+    count, starts, members = np.uint64(len(cuts.axis)), cuts.starts, cuts.members
+    for channel in range(len(histogram)):
+        plane = sums[channel]
+        for cut in range(count):
+            ahead = by_pattern[cuts.first_pattern[cut] :]
+            for pattern in range(0 if cuts.code[cut] else len(ahead)):
+                ahead[pattern] = 0
+            for member in members[starts[cut] : starts[cut + 1]]:
+                source = histogram[channel, member, cuts.first_pattern[cut] :]
+                for pattern in range(len(ahead)):
+                    ahead[pattern] += source[pattern]
+            running = 0
+            for other in range(cut - np.uint64(cuts.code[cut]), count):
+                running = running if cuts.code[other] else 0
+                for place in range(starts[other], starts[other + np.uint64(1)]):
+                    running += by_pattern[members[place]]
+                plane[cut, other] = plane[other, cut] = running
 
 
 @_inner
-def _two_levels(table: Table, sums: Wholes, width: int, min_leaf: int, work: Wholes) -> tuple[int, int]:
+def _two_levels(table: Table, sums: Wholes, min_leaf: int, work: Wholes) -> tuple[int, int]:
     """The least loss over arm 0's among trees of depth 2, and the root's cut, or -1 for a leaf."""
-    arms, every, split_cost = table.loss.shape[1], len(sums) - 1, table.split_cost
+    arms, every, width, split_cost = table.loss.shape[1], sums.shape[1] - 1, sums.shape[2], table.split_cost
     both, root_only, child_only, neither, left, right = work[0], work[1], work[2], work[3], work[4], work[5]
     for root in range(width):
         left[root] = right[root] = NEVER
-        both[root] = root_only[root] = child_only[root] = neither[root] = 0
     # As a child, the extra cut stands for a leaf.
     for child in range(every + 1):
-        for channel in range(sums.shape[1] // width):
-            pair, single = sums[child, channel * width :], sums[every, channel * width :]
-            of_child, of_all = pair[every], single[every]
-            if channel + 1 < arms:
-                for root in range(width):
-                    inside, of_root = pair[root], single[root]
-                    both[root] = min(both[root], inside)
-                    root_only[root] = min(root_only[root], of_root - inside)
-                    child_only[root] = min(child_only[root], of_child - inside)
-                    neither[root] = min(neither[root], of_all - of_child - of_root + inside)
-                continue
-            rest = min_leaf if child < every else 0
+        cost, rest = (split_cost, min_leaf) if child < every else (0, 0)
+        pair, single = sums[0, child], sums[0, every]
+        of_child, of_all = pair[every], single[every]
+        if len(sums) == 1:
             for root in range(width):
-                inside, of_root = pair[root], single[root]
-                if inside < min_leaf or of_root - inside < rest:
-                    both[root] = NEVER
-                if of_child - inside < min_leaf or of_all - of_child - of_root + inside < rest:
-                    child_only[root] = NEVER
-        cost = split_cost if child < every else 0
+                inside, beside = pair[root], single[root] - pair[root]
+                left[root] = min(left[root], min(inside, 0) + min(beside, 0) + cost)
+                right[root] = min(right[root], min(of_child - inside, 0) + min(of_all - of_child - beside, 0) + cost)
+            continue
+        for root in range(width):
+            inside, beside = pair[root], single[root] - pair[root]
+            both[root], root_only[root] = min(inside, 0), min(beside, 0)
+            child_only[root], neither[root] = min(of_child - inside, 0), min(of_all - of_child - beside, 0)
+        for channel in range(1, len(sums)):
+            pair, single = sums[channel, child], sums[channel, every]
+            of_child, of_all = pair[every], single[every]
+            for root in range(width if channel + 1 < arms else 0):
+                inside, beside = pair[root], single[root] - pair[root]
+                both[root], root_only[root] = min(both[root], inside), min(root_only[root], beside)
+                child_only[root] = min(child_only[root], of_child - inside)
+                neither[root] = min(neither[root], of_all - of_child - beside)
+            for root in range(0 if channel + 1 < arms else width):
+                inside, beside = pair[root], single[root] - pair[root]
+                both[root] += NEVER * ((inside < min_leaf) | (beside < rest))
+                neither[root] += NEVER * ((of_child - inside < min_leaf) | (of_all - of_child - beside < rest))
         for root in range(width):
             left[root] = min(left[root], both[root] + root_only[root] + cost)
             right[root] = min(right[root], child_only[root] + neither[root] + cost)
-            both[root] = root_only[root] = child_only[root] = neither[root] = 0
     best, best_root = 0, -1
-    for arm in range(arms - 1):
-        best = min(best, sums[every, arm * width + every])
+    for channel in range(arms - 1):
+        best = min(best, sums[channel, every, every])
     for root in range(every):
         if left[root] + right[root] + split_cost < best:
             best, best_root = left[root] + right[root] + split_cost, root
@@ -133,54 +150,61 @@ def _two_levels(table: Table, sums: Wholes, width: int, min_leaf: int, work: Who
 
 
 @kernel
-def few_levels(table: Table, cuts: Cuts, order: Rows, depth: int, min_leaf: int) -> tuple[int, int, int, int]:
-    """The best tree's loss, and the cuts of its root and, at depth 3, of its children. -1 is a leaf."""
-    width, every, rows = cuts.left.shape[1], len(cuts.axis) - 1, order.shape[1]
-    entries = width * (table.loss.shape[1] - 1 + (min_leaf > 1))
-    by_pattern, vector = np.zeros((cuts.patterns, entries), np.int64), np.zeros(entries, np.int64)
-    sums, work = np.empty((2, every + 1, entries), np.int64), np.zeros((6, width), np.int64)
-    whole, part, baseline = sums[0], sums[1], 0
-    for row in order[0]:
-        baseline += table.loss[row, 0]
-    for start in range(0, rows, 4096):
-        if table.stop[0]:
-            return NEVER, -1, -1, -1
-        _add(table, cuts, order[0, start : start + 4096], by_pattern, vector)
-    _gather(cuts, by_pattern, whole)
-    loss, root = _two_levels(table, whole, width, min_leaf, work)
-    if depth == 2:
-        return baseline + loss, root, -1, -1
-    least, root, left, right = loss if root < 0 else NEVER, -1, -1, -1
+def pair_sums(table: Table, cuts: Cuts, rows: Rows, min_leaf: int) -> Wholes:
+    """channels × cuts × cuts, padded to whole vectors."""
+    channels, patterns = table.loss.shape[1] - 1 + (min_leaf > 1), cuts.first_pattern[-1]
+    histogram = np.zeros((channels, patterns, patterns), np.int64)
+    sums = np.zeros((channels, len(cuts.axis), (len(cuts.axis) + 7) // 8 * 8), np.int64)
+    _add(table, cuts, rows, histogram)
+    _gather(cuts, histogram, sums, np.zeros(patterns, np.int64))
+    return sums
+
+
+@kernel
+def two_levels(table: Table, sums: Wholes, min_leaf: int) -> tuple[int, int]:
+    return _two_levels(table, sums, min_leaf, np.zeros((6, sums.shape[2]), np.int64))
+
+
+@kernel
+def three_levels(
+    table: Table, cuts: Cuts, order: Rows, whole: Wholes, first_axis: int, last_axis: int, min_leaf: int
+) -> tuple[int, int, int, int]:
+    """The best tree with its root on these axes: its loss over arm 0's, and its root's and children's cuts."""
+    every, rows, patterns = len(cuts.axis) - 1, order.shape[1], cuts.first_pattern[-1]
+    histogram, by_pattern = np.zeros((len(whole), patterns, patterns), np.int64), np.zeros(patterns, np.int64)
+    part, work = np.zeros(whole.shape, np.int64), np.zeros((6, whole.shape[2]), np.int64)
+    flat_histogram, flat_part, flat_whole = histogram.ravel(), part.ravel(), whole.ravel()
+    least, root, left, right = NEVER, NEVER, -1, -1
     moved, backwards, first, last = 0, False, 0, 0
     for turn in range(every):
-        if table.stop[0]:
-            break
+        if not first_axis <= cuts.axis[turn] <= last_axis:
+            continue
         line, codes = order[cuts.axis[turn]], table.codes[cuts.axis[turn]]
         if cuts.code[turn] == 0:
-            # The rows at the far end of the axis are never added, so start from the end with fewer.
             first = last = turn
             while cuts.code[last + 1]:
                 last += 1
+            # The rows at the far end of the axis are never added, so start from the end with fewer.
             moved, backwards = 0, 2 * codes[line[rows // 2]] <= last - first
-            for pattern in range(cuts.patterns):
-                for entry in range(entries):
-                    by_pattern[pattern, entry] = 0
+            for entry in range(len(flat_histogram)):
+                flat_histogram[entry] = 0
         cut, start = first + last - turn if backwards else turn, moved
         while moved < rows and (codes[line[rows - 1 - moved if backwards else moved]] > cuts.code[cut]) == backwards:
             moved += 1
-        if moved in (start, rows):
+        if moved == start or moved == rows:
             continue
-        _add(table, cuts, line[rows - moved : rows - start] if backwards else line[start:moved], by_pattern, vector)
-        _gather(cuts, by_pattern, part)
-        near, count = part[every, entries - width + every], whole[every, entries - width + every]
+        _add(table, cuts, line[rows - moved : rows - start] if backwards else line[start:moved], histogram)
+        if table.stop[0]:
+            break
+        _gather(cuts, histogram, part, by_pattern)
+        near, count = part[-1, every, every], whole[-1, every, every]
         if min_leaf > 1 and min(near, count - near) < min_leaf:
             continue
-        near, near_root = _two_levels(table, part, width, min_leaf, work)
-        for other in range(every + 1):
-            for entry in range(entries):
-                part[other, entry] = whole[other, entry] - part[other, entry]
-        far, far_root = _two_levels(table, part, width, min_leaf, work)
+        near, near_root = _two_levels(table, part, min_leaf, work)
+        for entry in range(len(flat_part)):
+            flat_part[entry] = flat_whole[entry] - flat_part[entry]
+        far, far_root = _two_levels(table, part, min_leaf, work)
         if near + far + table.split_cost < least:
             least, root = near + far + table.split_cost, cut
             left, right = (far_root, near_root) if backwards else (near_root, far_root)
-    return baseline + least, root, left, right
+    return least, root, left, right

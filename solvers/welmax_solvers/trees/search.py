@@ -9,19 +9,17 @@ the tree that is proved best does not depend on the order of the work, or on the
 """
 
 import functools
-import threading
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from welmax_solvers.trees import sweep
-from welmax_solvers.trees.agenda import Job, work_through
+from welmax_solvers.trees import pairs, sweep
+from welmax_solvers.trees.agenda import GUESS, Incumbent, Job, side_by_side, work_through
 from welmax_solvers.trees.axes import UNORDERED
-from welmax_solvers.trees.pairs import Cuts, few_levels
 from welmax_solvers.trees.stump import best_stump, take, totals
-from welmax_solvers.trees.table import NEVER, Rows, Table, Wholes
-from welmax_solvers.trees.tree import Fork, Node
+from welmax_solvers.trees.table import Rows, Table, Wholes
+from welmax_solvers.trees.tree import NEVER, Fork, Node
 
 Plan: TypeAlias = "tuple[int, int, Plan, Plan] | range"
 """A tree with its last level left open: an axis, a cut and two plans, or the axes to find a stump on."""
@@ -30,9 +28,13 @@ LEAF = range(0)
 Path: TypeAlias = frozenset[tuple[int, int, int]]
 """The axis, cut and side of each split above a node."""
 
+Report: TypeAlias = Callable[[Node | None, int], None]
+"""Takes a better tree, if there is one, and a bound on the loss of all trees."""
+
 _MOST_REMEMBERED = 200_000
 _WORTH_THREADS = 4_000_000
-"""Rows × axes² × arms from which a search of depth 2 is shared out, and reports as it goes."""
+_WORTH_GUESSING = 100_000_000
+"""Both in rows × axes² × arms, for a search of depth 2."""
 
 
 class Found(NamedTuple):
@@ -46,64 +48,49 @@ class Found(NamedTuple):
     """`least` for each root axis, at depth 2."""
 
 
-class Incumbent:
-    """The best subtree of a node so far."""
-
-    def __init__(self, loss: int, plan: Plan = LEAF, cutoff: int = NEVER) -> None:
-        # A starting tree ranks after the search's own equal, whose subtrees are the canonical ones.
-        self.state: tuple[int, tuple[int, ...], Plan] = loss, () if plan is LEAF else (NEVER,), plan
-        self.cutoff = cutoff
-        self._lock = threading.Lock()
-
-    def bar(self) -> int:
-        return min(self.state[0], self.cutoff)
-
-    def offer(self, loss: int, rank: tuple[int, ...], plan: Plan) -> None:
-        with self._lock:
-            if (loss, rank) < self.state[:2]:
-                self.state = loss, rank, plan
-
-
 class Search:
-    def __init__(self, table: Table, order: Rows, depth: int, min_leaf: int, cuts: Cuts | None) -> None:
+    def __init__(self, table: Table, order: Rows, depth: int, min_leaf: int, cuts: pairs.Cuts | None) -> None:
         self.table, self.order, self.depth, self.min_leaf, self.cuts = table, order, depth, min_leaf, cuts
-        self.roots: list[int] = np.flatnonzero(table.role != UNORDERED).tolist()
+        self._roots: list[int] = np.flatnonzero(table.role != UNORDERED).tolist()
         self._remembered: dict[tuple[Path, int], Found] = {}
 
     def stopped(self) -> bool:
         return bool(self.table.stop[0])
 
-    def run(self, threads: int, report: Callable[[Node | None, int], None] | None = None) -> tuple[Node, int]:
-        """The best tree found, and a bound on the loss of all. `report` gets each as it improves."""
+    def run(self, threads: int, report: Report | None = None, roots: list[int] | None = None) -> tuple[Node, int]:
+        """The best tree found, and a bound on the loss of all. With `roots`, the first split is on one of them."""
         order, depth = self.order, self.depth
-        if depth <= 1:
-            loss, tree = self._stump(order, range(len(order) * depth))
+        if depth == 0:
+            losses = self.table.loss.sum(axis=0)
+            return int(losses.argmin()), int(losses.min())
+        if depth == 1:
+            loss, tree = self._stump(order)
             return tree, 0 if self.stopped() else loss
-        large = order.size * len(order) * self.table.loss.shape[1] >= _WORTH_THREADS
-        if depth == 2 and (self.cuts or not large):
+        work = order.size * len(order) * self.table.loss.shape[1]
+        if depth == 2 and work < _WORTH_THREADS:
             found = self.solve(order, depth, self.min_leaf)
-            return self.build(found.plan, order), found.least
+            return self.build(found.plan), found.least
 
-        incumbent, told = Incumbent(self._leaf(order)), [NEVER, 0]
-        build = functools.lru_cache(1)(lambda plan: self.build(plan, order))
-
-        def progress(least: int) -> None:
-            loss, _, plan = incumbent.state
-            if report and [loss, min(least, loss)] != told:
-                report(build(plan) if loss < told[0] else None, min(least, loss))
-                told[:] = loss, min(least, loss)
-
-        for sight in range(1, min(depth, 3)):
-            loss, plan = self._look_ahead(order, depth, sight)
-            incumbent.offer(loss, (NEVER,), plan)
-            progress(0)
-        if depth == 2:
-            jobs = self._sweeps(incumbent)
+        incumbent: Incumbent[Plan] = Incumbent(self._leaf(order), LEAF)
+        build = functools.lru_cache(1)(self.build)
+        progress = incumbent.reporter(report and (lambda plan, least: report(None if plan is None else build(plan), least)))
+        by_pairs = self.cuts if depth <= 3 else None
+        for sight in (1, 2):
+            if (sight < depth and not by_pairs) if sight == 2 else work >= _WORTH_GUESSING or depth > 3:
+                loss, plan = self._look_ahead(order, depth, sight)
+                incumbent.offer(loss, GUESS, plan)
+                progress(0)
+        axes = self._roots if roots is None else [axis for axis in self._roots if axis in roots]
+        if by_pairs:
+            jobs = self._by_pairs(by_pairs, order, depth, self.min_leaf, incumbent, [(k, k) for k in axes], threads)
+        elif depth == 2:
+            jobs = self._sweeps(axes, incumbent)
         else:
-            jobs = self._intervals(order, depth, self.min_leaf, frozenset(), incumbent)
+            jobs = self._intervals(order, axes, depth, self.min_leaf, frozenset(), incumbent)
         least = work_through(jobs, incumbent.bar, self.stopped, threads, progress)
-        loss, _, plan = incumbent.state
-        return build(plan), min(least, loss)
+        loss, rank, plan = incumbent.state
+        # A guess outlasts a whole search only if its root is not among `roots`.
+        return build(LEAF if rank == GUESS and least == NEVER else plan), min(least, loss)
 
     def solve(
         self,
@@ -116,24 +103,26 @@ class Search:
         path: Path = frozenset(),
     ) -> Found:
         """A node's best subtree of depth 2 or more, to within `slack`, unless all lose more than `cutoff`."""
-        if self.cuts and depth <= 3:
-            found = self._few_levels(self.cuts, order, depth, min_leaf)
-        elif depth == 2:
+        if depth == 2 and not self.cuts:
             floors = np.zeros(len(order), np.int64) if floors is None else floors.copy()
-            best = np.array([self._leaf(order), -1, 0, 0, 0])
+            best = sweep.no_tree(self._leaf(order))
             sweep.two_levels(self.table, order, sweep.Aim(cutoff, slack, min_leaf), floors, best)
             loss, _, plan = _swept(best)
-            found = Found(min(loss - slack, cutoff + 1), loss, plan, floors)
+            return Found(0 if self.stopped() else min(loss - slack, cutoff + 1), loss, plan, floors)
+        incumbent: Incumbent[Plan] = Incumbent(self._leaf(order), LEAF, cutoff)
+        if self.cuts and depth <= 3:
+            cutoff = NEVER
+            for _, step in self._by_pairs(self.cuts, order, depth, min_leaf, incumbent, [(0, len(order))]):
+                step()
         else:
-            incumbent = Incumbent(self._leaf(order), cutoff=cutoff)
-            work_through(self._intervals(order, depth, min_leaf, path, incumbent), incumbent.bar, self.stopped)
-            loss, _, plan = incumbent.state
-            found = Found(min(loss, cutoff + 1), loss, plan)
-        return found._replace(least=0) if self.stopped() else found
+            jobs = self._intervals(order, self._roots, depth, min_leaf, path, incumbent)
+            work_through(jobs, incumbent.bar, self.stopped)
+        loss, _, plan = incumbent.state
+        return Found(0 if self.stopped() else min(loss, cutoff + 1), loss, plan)
 
-    def build(self, plan: Plan, order: Rows) -> Node:
+    def build(self, plan: Plan) -> Node:
         """Fill in a plan's last level. This is quick, and goes on after a stop."""
-        table = self.table._replace(stop=np.zeros(1, np.uint8))
+        table, order = self.table._replace(stop=np.zeros(1, np.uint8)), self.order
 
         def fill(plan: Plan, rows: Rows) -> Node:
             if isinstance(plan, range):
@@ -148,8 +137,8 @@ class Search:
     def _leaf(self, order: Rows) -> int:
         return min(totals(self.table.loss, order[0]).tolist())
 
-    def _stump(self, order: Rows, axes: range) -> tuple[int, Node]:
-        return best_stump(self.table, order[0], order[axes.start : axes.stop], axes, self.min_leaf)
+    def _stump(self, order: Rows) -> tuple[int, Node]:
+        return best_stump(self.table, order[0], order, range(len(order)), self.min_leaf)
 
     def _look_ahead(self, order: Rows, depth: int, sight: int) -> tuple[int, Plan]:
         """A quick tree, each of whose splits is the best for `sight` levels: 1 is the greedy tree."""
@@ -159,7 +148,7 @@ class Search:
                 return loss, plan
             axis, cut = plan[:2]
         else:
-            loss, stump = self._stump(order, range(len(order)))
+            loss, stump = self._stump(order)
             if not isinstance(stump, Fork):
                 return loss, LEAF
             if depth == 1 or isinstance(stump.cut, tuple) or self.stopped():
@@ -172,23 +161,49 @@ class Search:
         )
         return left[0] + right[0] + self.table.split_cost, (axis, cut, left[1], right[1])
 
-    def _few_levels(self, cuts: Cuts, order: Rows, depth: int, min_leaf: int) -> Found:
-        loss, root, left, right = few_levels(self.table, cuts, order, depth, min_leaf)
+    def _by_pairs(
+        self,
+        cuts: pairs.Cuts,
+        order: Rows,
+        depth: int,
+        min_leaf: int,
+        incumbent: Incumbent[Plan],
+        runs: list[tuple[int, int]],
+        threads: int = 1,
+    ) -> list[Job]:
+        """Solve depth 2 at once. For depth 3, also return a job for each run of root axes."""
+        table, rows, share = self.table, order[0], -(-order.shape[1] // threads)
+        parts = side_by_side(
+            lambda start: pairs.pair_sums(table, cuts, rows[start : start + share], min_leaf),
+            range(0, len(rows), share),
+            threads,
+        )
+        sums, baseline = functools.reduce(np.add, parts), int(totals(table.loss, rows)[0])
+        if self.stopped():
+            return [(0, list)]
 
-        def fork(cut: int, left: Plan, right: Plan) -> Plan:
+        def fork(cut: int, left: Plan = range(len(order)), right: Plan = range(len(order))) -> Plan:
             return LEAF if cut < 0 else (int(cuts.axis[cut]), int(cuts.code[cut]), left, right)
 
-        stump = range(len(order))
-        below = (fork(left, stump, stump), fork(right, stump, stump)) if depth == 3 else (stump, stump)
-        return Found(loss, loss, fork(root, *below))
+        def search(first: int, last: int) -> list[Job]:
+            loss, root, left, right = pairs.three_levels(table, cuts, order, sums, first, last, min_leaf)
+            if loss < NEVER:
+                incumbent.offer(baseline + loss, (root,), fork(root, fork(left), fork(right)))
+            return []
 
-    def _sweeps(self, incumbent: Incumbent) -> list[Job]:
+        loss, root = pairs.two_levels(table, sums, min_leaf)
+        incumbent.offer(baseline + loss, (root,) if depth == 2 else GUESS, fork(root))
+        return [(0, functools.partial(search, *run)) for run in runs if depth == 3]
+
+    def _sweeps(self, axes: list[int], incumbent: Incumbent[Plan]) -> list[Job]:
         """`sweep.two_levels` for the root, with a job for each axis."""
         table, order = self.table, self.order
+        if self.stopped():
+            return [(0, list)]
         grid = sweep.first_grid(table, order, self.min_leaf)
 
         def search(axis: int, hope: Wholes, blocks: Wholes | None) -> Iterator[Job]:
-            aim, best = sweep.Aim(incumbent.bar(), 0, self.min_leaf), np.array([NEVER, -1, 0, 0, 0])
+            aim, best = sweep.Aim(incumbent.bar(), 0, self.min_leaf), sweep.no_tree()
             if blocks is None:
                 blocks = sweep.first_sweep(table, order, grid, axis, aim, best, hope)
                 yield int(blocks[:, 2].min(initial=NEVER)), functools.partial(search, axis, hope, blocks)
@@ -196,9 +211,9 @@ class Search:
                 sweep.zoom(table, order, grid, axis, blocks, hope, aim, best)
             incumbent.offer(*_swept(best))
 
-        return [(0, functools.partial(search, axis, np.empty_like(grid.end), None)) for axis in self.roots]
+        return [(0, functools.partial(search, axis, sweep.no_hope(grid), None)) for axis in axes]
 
-    def _intervals(self, order: Rows, depth: int, min_leaf: int, path: Path, incumbent: Incumbent) -> list[Job]:
+    def _intervals(self, order: Rows, axes: list[int], depth: int, min_leaf: int, path: Path, incumbent: Incumbent[Plan]) -> list[Job]:
         table, rows, split_cost = self.table, order.shape[1], self.table.split_cost
 
         def between(axis: int, low: int, high: int, left: Found, right: Found) -> list[Job]:
@@ -246,16 +261,7 @@ class Search:
                 incumbent.offer(loss, (axis, cut), (axis, cut, left.plan, right.plan))
             return jobs
 
-        return [job for axis in self.roots for job in between(axis, 0, rows, Found(0), Found(0))]
-
-
-def few_cuts(table: Table, order: Rows, depth: int) -> Cuts | None:
-    """The table's cuts, if they are few enough for sums over all pairs to beat the sweep."""
-    sizes = table.codes[np.arange(len(order)), order[:, -1]] + 1
-    ordered = sizes[table.role != UNORDERED]
-    cuts = int(ordered.sum()) - len(ordered)
-    few = cuts <= 4 * len(ordered) or (depth > 2 and cuts <= 256)
-    return Cuts.of(table, sizes.tolist()) if few and cuts**2 * table.loss.shape[1] <= 2**23 else None
+        return [job for axis in axes for job in between(axis, 0, rows, Found(0), Found(0))]
 
 
 def _stump_on(axis: int) -> range:

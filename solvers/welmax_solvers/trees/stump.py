@@ -4,8 +4,8 @@ import numpy as np
 
 from welmax_solvers.jit import kernel
 from welmax_solvers.trees.axes import ABOVE_LAST, UNORDERED, Codes
-from welmax_solvers.trees.table import NEVER, Rows, Table, Wholes
-from welmax_solvers.trees.tree import Fork, Node
+from welmax_solvers.trees.table import Rows, Table, Wholes
+from welmax_solvers.trees.tree import NEVER, Fork, Node
 
 
 @kernel

@@ -12,12 +12,16 @@ import numpy as np
 
 from welmax_solvers.jit import kernel
 from welmax_solvers.trees.axes import ABOVE_LAST, UNORDERED, Bools, Codes
-from welmax_solvers.trees.table import NEVER, Rows, Table, Wholes
+from welmax_solvers.trees.table import Rows, Table, Wholes
+from welmax_solvers.trees.tree import NEVER
 
 # These allocate nothing, and without reference counting their array views are free.
 _inner = functools.partial(kernel, _nrt=False, no_cfunc_wrapper=True)
 
 LEFT, RIGHT = 0, 1
+MIDDLE, MARGIN = 0, 1
+"""Zones of the root axis. A block near either end leaves one side so few rows that it rules out no cell, so
+such blocks are zoomed apart from the rest."""
 LOSS, AXIS, CUT, LEFT_AXIS, RIGHT_AXIS = range(5)
 """The entries of an incumbent, compared in this order. An axis of -1 is a leaf."""
 
@@ -48,6 +52,16 @@ class Grid(NamedTuple):
     heads: Wholes
     slot: Rows
     """rows × axes: where in a flat histogram each row belongs."""
+
+
+def no_tree(loss: int = NEVER) -> Wholes:
+    """An incumbent that is a leaf."""
+    return np.array([loss, -1, 0, 0, 0])
+
+
+def no_hope(grid: Grid) -> Wholes:
+    """Room for a sweep's bounds on the cells."""
+    return np.empty((2, len(grid.end)), np.int64)
 
 
 @_inner
@@ -181,8 +195,9 @@ def _stumps(table: Table, grid: Grid, sums: Wholes, wide: Bools, min_leaf: int, 
         one_before, two_before = (one_before, two_before) if wide[c + 1] else (one_at, two_at)
         loss = min(one_before + all_two - two_at, two_before + all_one - one_at) | barred[c + 1]
         bound[c + 1], least = loss, min(least, loss)
-        if arms > 2:
-            before[c], after[c] = min(one_before, two_before), min(all_one - one_at, all_two - two_at)
+    for c in range(cells - 1 if arms > 2 else 0):
+        at, ahead = min(one[c + 1], two[c + 1]), min(one[c], two[c])
+        before[c], after[c] = ahead if wide[c + 1] else at, min(all_one - one[c + 1], all_two - two[c + 1])
     for arm in range(2, arms):
         one, all_one = sums[arm], sums[arm, 0]
         leaf = min(leaf, all_one)
@@ -240,7 +255,7 @@ def _attain(table: Table, grid: Grid, sums: Wholes, narrow: Bools, aim: Aim, out
 def sweep(
     table: Table, grid: Grid, axis: int, rows: Rows, spans: Wholes, parts: int, aim: Aim, best: Wholes, hope: Wholes
 ) -> Wholes:
-    """Cut each span of the root axis into blocks, and return them as lines of (start, end, bound).
+    """Cut each span of the root axis into blocks, and return them as lines of (start, end, bound, zone).
 
     A span or a block stands for the cuts inside it and the one after it. This improves the incumbent `best`,
     and gives each cell its `hope`: the least bound of a tree that cuts there and could still be wanted.
@@ -250,11 +265,11 @@ def sweep(
     histogram, narrow = np.zeros(cells * channels, np.int64), np.zeros(cells, np.bool_)
     # Both sides at the block's end are at `now`, and at its start at `1 - now`.
     sums, bounds = np.empty((2, 2, channels, cells), np.int64), np.empty((3, 2, 3, cells), np.int64)
-    blocks = np.empty((min(len(rows), 2 * parts * len(spans)), 3), np.int64)
+    blocks = np.empty((min(len(rows), 2 * parts * len(spans)), 4), np.int64)
     found = now = moved = left = gap = 0
     ready = False
     for cell in range(cells):
-        hope[cell] = NEVER
+        hope[MIDDLE, cell] = hope[MARGIN, cell] = NEVER
     for span in range(len(spans)):
         start, last = spans[span, 0], spans[span, 1]
         shortest, longest = (last - start + parts - 1) // parts, (last - start + 1) // 2
@@ -292,10 +307,11 @@ def sweep(
             bound = earlier + right + split_cost
             if min_leaf > 1 and min(on_left, on_right + inside) < min_leaf:
                 bound = NEVER
+            zone = MARGIN if min(start, len(rows) - end) < table.tune[10] * (end - start) else MIDDLE
             if bound <= min(aim.cutoff, best[LOSS] - aim.slack):
-                _mark(hope, bounds[then, LEFT, 0], right + 2 * split_cost, sums[now, LEFT])
-                _mark(hope, bounds[now, RIGHT, 0], earlier + 2 * split_cost, sums[then, RIGHT])
-            blocks[found, 0], blocks[found, 1], blocks[found, 2] = start, end, bound
+                _mark(hope[zone], bounds[then, LEFT, 0], right + 2 * split_cost, sums[now, LEFT])
+                _mark(hope[zone], bounds[now, RIGHT, 0], earlier + 2 * split_cost, sums[then, RIGHT])
+            blocks[found, 0], blocks[found, 1], blocks[found, 2], blocks[found, 3] = start, end, bound, zone
             found, start = found + 1, end
     return blocks[:found]
 
@@ -306,28 +322,35 @@ def zoom(
 ) -> None:
     """Finish the search of a root axis that has had its first sweep."""
     codes, rows, parts = table.codes[axis], order[axis], int(table.tune[3])
+    zone, put_off = np.int64(MIDDLE), (grid, blocks, hope)
     while not table.stop[0]:
-        bar, kept, unsettled = min(aim.cutoff, best[LOSS] - aim.slack), 0, False
+        bar, spans = min(aim.cutoff, best[LOSS] - aim.slack), np.empty_like(blocks)
+        kept, unsettled = 0, False
         for block in range(len(blocks)):
-            if blocks[block, 2] <= bar:
+            if blocks[block, 2] <= bar and blocks[block, 3] == zone:
                 start, end = blocks[block, 0], blocks[block, 1]
-                blocks[kept, 0], blocks[kept, 1], kept = start, end, kept + 1
+                spans[kept, 0], spans[kept, 1], kept = start, end, kept + 1
                 unsettled |= codes[rows[start]] != codes[rows[end - 1]]
-        for cell in range(len(grid.end)):
-            unsettled |= grid.wide[cell] and hope[cell] <= bar
-        if not kept or not unsettled:
+        for cell in range(len(grid.end) if kept else 0):
+            unsettled |= grid.wide[cell] and hope[zone, cell] <= bar
+        if unsettled:
+            grid = _divide(table, order, grid.axis, grid.end, grid.sums, hope[zone], bar, parts)
+            hope = np.empty((2, len(grid.end)), np.int64)
+            blocks = sweep(table, grid, axis, rows, spans[:kept], parts, aim, best, hope)
+            table.tune[4] += 1
+            table.tune[5] += len(grid.heads) - 1
+            table.tune[6] += len(grid.end) * len(blocks)
+            if zone == MARGIN:  # only a margin has margins among its parts
+                zone, put_off = MIDDLE, (grid, blocks, hope)
+        elif zone == MIDDLE:
+            zone, (grid, blocks, hope) = MARGIN, put_off
+        else:
             return
-        grid = _divide(table, order, grid.axis, grid.end, grid.sums, hope, bar, parts)
-        hope = np.empty(len(grid.end), np.int64)
-        blocks = sweep(table, grid, axis, rows, blocks[:kept], parts, aim, best, hope)
-        table.tune[4] += 1
-        table.tune[5] += len(grid.heads) - 1
-        table.tune[6] += len(grid.end) * len(blocks)
 
 
 @kernel
 def first_sweep(table: Table, order: Rows, grid: Grid, axis: int, aim: Aim, best: Wholes, hope: Wholes) -> Wholes:
-    whole = np.zeros((1, 3), np.int64)
+    whole = np.zeros((1, 4), np.int64)
     whole[0, 1] = order.shape[1]
     return sweep(table, grid, axis, order[axis], whole, int(table.tune[1] * order.shape[1] ** 0.5) + 1, aim, best, hope)
 
@@ -336,7 +359,7 @@ def first_sweep(table: Table, order: Rows, grid: Grid, axis: int, aim: Aim, best
 def two_levels(table: Table, order: Rows, aim: Aim, floors: Wholes, best: Wholes) -> None:
     """Improve `best` over all root axes. `floors` bounds the trees of each root axis, and is raised."""
     grid = first_grid(table, order, aim.min_leaf)
-    hope, swept = np.empty((len(order), len(grid.end)), np.int64), [grid.sums for _ in range(len(order))]
+    hope, swept = np.empty((len(order), 2, len(grid.end)), np.int64), [grid.sums for _ in range(len(order))]
     # All axes get their cheap first sweep before any zooms, so that the zooms have a good incumbent.
     for zooming in range(2):
         done = np.zeros(len(order), np.bool_)

@@ -19,8 +19,6 @@ Rows: TypeAlias = NDArray[np.uint32]
 
 SPAN = 2**59
 """The loss of the worst assignment."""
-NEVER = 2**61
-"""The loss of what is not allowed. Three of these still fit in 64 bits."""
 
 
 class Table(NamedTuple):
@@ -34,7 +32,7 @@ class Table(NamedTuple):
     split_cost: int
     """Added to a tree's loss for each split, so that ties go to the smaller tree."""
     stop: NDArray[np.uint8]
-    tune: Floats = np.array([1.0, 1.0, 0.6, 6.0, 0, 0, 0, 0, 0, 0.05])
+    tune: Floats = np.array([1.0, 1.0, 0.6, 6.0, 0, 0, 0, 0, 0, 0.05, 4])
 
     def with_costs(self, costs: Wholes) -> tuple[Self, int]:
         """The table with `costs` turned into losses in place, and the total that was taken off them."""

@@ -1,0 +1,60 @@
+"""Trees under one constraint, against brute force."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+import welmax as wm
+from tests.trees.brute_force import best_value, draw_rewards, draw_table, draw_weights
+
+
+@dataclass
+class Load(wm.Constraint):
+    load: np.ndarray
+    at_most: float
+
+    def limits(self, people):
+        yield wm.Limit("load", self.load, self.at_most)
+
+
+def draw_load(rng, shape):
+    """A share, a capacity, costs, or loads of both signs that the baseline may not meet."""
+    kind, treated = rng.integers(4), np.ones(shape) * (np.arange(shape[1]) > 0)
+    if kind == 0:
+        return Load(treated, rng.choice([0, 0.1, 0.3, 0.5]))
+    if kind == 1:
+        return Load(treated * (np.arange(shape[1]) == 1), rng.choice([0.1, 0.3]))
+    if kind == 2:
+        return Load(treated * rng.exponential(size=shape) * 1e6, rng.uniform(0, 0.6) * 1e6)
+    return Load(rng.normal(size=shape).round(1), rng.uniform(-0.5, 0.1))
+
+
+def check(seed, depth, rows, features):
+    """Returns whether the constraint cost anything."""
+    rng = np.random.default_rng([1, depth, seed])
+    rows = rng.integers(max(1, rows // 3), rows + 1)
+    table = draw_table(rng, rows, rng.integers(1, features + 1))
+    rewards, weights = draw_rewards(rng, rows), draw_weights(rng, rows)
+    constraint, min_leaf = draw_load(rng, rewards.shape), int(rng.choice([1, 1, 2, 1 + rows // 5]))
+    gains, loads = rewards * weights[:, None], constraint.load * weights[:, None]
+    limit = constraint.at_most + 1e-12 * np.abs(constraint.load).max()
+    expected = best_value(table, gains, depth, min_leaf, loads, limit)
+    arguments = wm.Tree(depth, min_leaf=min_leaf), table, rewards, weights, constraint, "branch-and-bound"
+    if expected == -np.inf:
+        with pytest.raises(wm.InfeasibleError):
+            wm.solve(*arguments, n_jobs=1)
+        return False
+    solution = wm.solve(*arguments, n_jobs=1)
+    assert solution.optimal, seed
+    assert solution.value == pytest.approx(expected, rel=0, abs=1e-11 * np.abs(rewards).max()), seed
+    return expected < best_value(table, gains, depth, min_leaf)
+
+
+@pytest.mark.parametrize(
+    ("depth", "rows", "features", "problems"),
+    [(0, 10, 2, 40), (1, 30, 3, 250), (2, 24, 3, 600), (3, 12, 2, 150), (4, 9, 2, 30)],
+)
+def test_small_problems(depth, rows, features, problems):
+    binding = sum(check(seed, depth, rows, features) for seed in range(problems))
+    assert binding > problems / 4
