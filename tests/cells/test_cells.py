@@ -123,6 +123,7 @@ def test_many_batches_of_subsets_on_any_threads(monkeypatch, constraints):
     batched = wm.solve(cells, X, gains, constraints=constraints, n_jobs=2, progress=reports.append)
     assert batched.optimal
     assert batched.policy.rule == whole.policy.rule
+    assert reports[-1].value == pytest.approx(whole.value)
     assert min(report.bound for report in reports) >= whole.value - 1e-12
     stopped = wm.solve(cells, X, gains, constraints=constraints, time_limit=0)
     assert stopped.status == "time limit"

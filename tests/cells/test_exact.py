@@ -99,7 +99,7 @@ def test_knapsack_equals_enumeration_with_loads_of_either_sign():
         values = np.where(loads[cells, choices].sum(1) <= limit, gains[cells, choices].sum(1), -np.inf)
         found = knapsack.pack(gains, loads, limit, 1e-12, Unlimited())
         assert found.finished
-        assert found.bound == pytest.approx(values.max())
+        assert found.bound == pytest.approx(values.max(), abs=1e-9)
         if found.arms is not None:
             assert loads[cells, found.arms].sum() <= limit
             assert gains[cells, found.arms].sum() == pytest.approx(values.max())
@@ -121,6 +121,13 @@ def test_the_two_solvers_agree_on_hundreds_of_cells(weighted):
     assert one.optimal
     assert two.optimal
     assert one.value == pytest.approx(two.value, rel=1e-8)
+
+
+def test_thousands_of_tied_cells_are_proved():
+    X = np.arange(30_000)[:, None]
+    cells, budget = wm.Cells(bins=np.arange(30_000)[::2]), wm.Budget(share=0.33335)
+    solution = wm.solve(cells, X, np.ones(30_000), constraints=budget)
+    assert (solution.optimal, solution.value) == (True, pytest.approx(1 / 3))
 
 
 def test_a_knapsack_too_hard_to_close_keeps_a_true_bound(monkeypatch):

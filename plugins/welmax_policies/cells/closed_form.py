@@ -5,10 +5,13 @@ from typing import TYPE_CHECKING
 import welmax as wm
 from welmax_policies.cells.grid import Grid, Subset
 from welmax_policies.milp import group_sums
-from welmax_solvers.cells.knapsack import Packing, best_arms, in_whole_units, pack
+from welmax_solvers.cells.knapsack import Packing, best_arms, pack
+from welmax_solvers.headcount import in_whole_units
 
 if TYPE_CHECKING:
     from welmax_policies.cells import Cells
+
+TOO_CLOSE = "Too many cells are almost equal in gain per cost for a proof. solver='milp' may find one."
 
 
 class ClosedForm(wm.Solver):
@@ -31,7 +34,8 @@ class ClosedForm(wm.Solver):
                 loads = group_sums(budget[0], groups, len(cells))
                 found = pack(gains, loads, budget[1], tolerance, problem.control)
             rule = None if found.arms is None else grid.rule(subset, cells, found.arms)
-            return wm.Answer(rule, found.bound, found.finished)
+            gave_up = not (found.finished or problem.control.stopped())
+            return wm.Answer(rule, found.bound, found.finished, (TOO_CLOSE,) if gave_up else ())
 
         if grid.subset_count == 1:
             return solve_one(next(grid.subsets()))

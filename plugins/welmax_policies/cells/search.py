@@ -18,40 +18,70 @@ BATCH_WORK = 200_000_000
 MAX_BATCH = 50_000
 LONG_SECONDS = 600
 
+MARKUPS = (0.0, 1.0, 0.5, 0.75, 0.25, 1.5)
+"""Multiples of the leading subset's prices. Each gives a bound, and other subsets' best prices differ."""
+
 
 def best_subset(grid: Grid, problem: wm.Problem, solve: Callable[[Subset], wm.Answer]) -> wm.Answer:
     """Bound every subset with the constraints priced in, and solve only those that could win."""
-    control, subsets = problem.control, grid.subsets()
+    search, subsets, control = _Search(grid, problem, solve), grid.subsets(), problem.control
     size = min(MAX_BATCH, 1 + BATCH_WORK // (len(problem.X) * (problem.arms + grid.width)))
-    best, value, bound = wm.Answer(None, -math.inf), -math.inf, -math.inf
-    priced, rent, seen, finished = problem.gains, 0.0, 0, True
-    while batch := list(itertools.islice(subsets, size)):
-        if seen and control.stopped():
-            return wm.Answer(best.rule, problem.ceiling, False, best.notes)
-        started = time.perf_counter()
-        bounds = rent + subset_values(grid.codes, grid.sizes, np.array(batch), priced, control.threads)
-        if seen and (time.perf_counter() - started) * grid.subset_count / size > LONG_SECONDS:
+    started = time.perf_counter()
+    for done in range(0, grid.subset_count, size):
+        if done and control.stopped():
+            return wm.Answer(search.best.rule, problem.ceiling, False, search.best.notes)
+        elapsed = time.perf_counter() - started
+        slow = elapsed > 2 and done / grid.subset_count < elapsed / LONG_SECONDS
+        if slow and control.remaining() > LONG_SECONDS:
             control.say(
                 f"Trying all {grid.subset_count:,} subsets of features will take over ten minutes. "
                 "Lower max_features, list fewer features, or set a time limit."
             )
-        if not seen and len(problem.limits):
-            prices = _prices(grid, batch[bounds.argmax()], problem)
-            priced, rent = priced - np.tensordot(prices, problem.loads, 1), float(prices @ problem.limits)
-            bounds = rent + subset_values(grid.codes, grid.sizes, np.array(batch), priced, control.threads)
-        seen += len(batch)
+        search.settle(list(itertools.islice(subsets, size)))
+    return wm.Answer(search.best.rule, max(search.bound, search.value), search.finished, search.best.notes)
 
-        for k in np.argsort(-bounds, kind="stable"):
-            beaten = bounds[k] <= value + wm.TOLERANCE * problem.scale / 2
-            if beaten or (control.stopped() and bound > -math.inf):
-                bound, finished = max(bound, bounds[k]), finished and beaten
+
+class _Search:
+    def __init__(self, grid: Grid, problem: wm.Problem, solve: Callable[[Subset], wm.Answer]) -> None:
+        self.grid, self.problem, self.solve = grid, problem, solve
+        self.best, self.value = wm.Answer(None, -math.inf), -math.inf
+        self.bound, self.finished = -math.inf, True
+        self.prices: NDArray[np.float64] | None = None
+
+    def settle(self, batch: list[Subset]) -> None:
+        problem, subsets = self.problem, np.array(batch)
+        markups = iter(MARKUPS if len(problem.limits) else MARKUPS[:1])
+        bounds = np.full(len(batch), problem.ceiling)
+        hopeful = np.arange(len(batch))
+        while len(hopeful):
+            if (markup := next(markups, None)) is not None:
+                bounds[hopeful] = np.minimum(bounds[hopeful], self._priced(subsets[hopeful], markup))
+            k = hopeful[bounds[hopeful].argmax()]
+            if bounds[k] > self.value:
+                bounds[k] = min(bounds[k], self._try(batch[k]))
+            if self.prices is None and len(problem.limits):
+                self.prices = _prices(self.grid, batch[k], problem)
+            could_win = bounds[hopeful] > self.value + wm.TOLERANCE * problem.scale / 2
+            hopeful = hopeful[could_win & (hopeful != k)]
+            if len(hopeful) and problem.control.stopped():
+                self.finished = False
                 break
-            answer = solve(batch[k])
-            bound, finished = max(bound, min(answer.bound, bounds[k])), finished and answer.finished
-            if answer.rule is not None and problem.value(answer.rule) > value:
-                best, value = answer, problem.value(answer.rule)
-            control.report(best.rule, max(bound, bounds[k]) if seen == grid.subset_count else math.inf)
-    return wm.Answer(best.rule, max(bound, value), bool(finished), best.notes)
+        self.bound = max(self.bound, bounds.max())
+
+    def _priced(self, subsets: NDArray[np.intp], markup: float) -> NDArray[np.float64]:
+        problem, gains, rent = self.problem, self.problem.gains, 0.0
+        if markup and self.prices is not None:
+            gains = gains - np.tensordot(markup * self.prices, problem.loads, 1)
+            rent = markup * float(self.prices @ problem.limits)
+        return rent + subset_values(self.grid.codes, self.grid.sizes, subsets, gains, problem.control.threads)
+
+    def _try(self, subset: Subset) -> float:
+        answer = self.solve(subset)
+        self.finished &= answer.finished
+        if answer.rule is not None and (value := self.problem.value(answer.rule)) > self.value:
+            self.best, self.value = answer, value
+            self.problem.control.report(answer.rule)
+        return answer.bound
 
 
 def _prices(grid: Grid, subset: Subset, problem: wm.Problem) -> NDArray[np.float64]:

@@ -10,6 +10,7 @@ import numpy as np
 import welmax as wm
 from welmax_policies.milp.formulation import Formulation, Value, group_sums
 from welmax_solvers import milp
+from welmax_solvers.headcount import tight_limits
 from welmax_solvers.milp.reader import Reader
 
 MAX_EXCLUSIONS = 50
@@ -67,7 +68,7 @@ class _Search:
         self.model.maximise(self.assignment * self.gains)
         if len(problem.limits):
             loads = self.loads.reshape(len(problem.limits), -1)
-            self.model.add(loads @ self.assignment.reshape(-1) <= problem.limits)
+            self.model.add(loads @ self.assignment.reshape(-1) <= tight_limits(problem.loads, problem.limits))
         self.best: wm.Rule | None = None
         self.value, self.bound = -math.inf, float(self.gains.max(axis=1).sum())
         self.exclusions, self.tightened = 0, False

@@ -1,7 +1,6 @@
 """What the tree MILP starts from. Its own relaxation is weak, so the first rule and bound come from prices."""
 
 import math
-import time
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -13,6 +12,7 @@ from welmax_policies.tree.branch_and_bound import BranchAndBound
 from welmax_policies.tree.rule import Leaf, Split, TreeRule
 from welmax_policies.tree.translate import to_rule
 from welmax_solvers import milp
+from welmax_solvers.headcount import tight_limits
 from welmax_solvers.trees.axes import ABOVE_LAST, UNORDERED, Axes, Codes, Floats, prepare
 from welmax_solvers.trees.milp import TreeModel, count_entries
 from welmax_solvers.trees.polish import Polisher
@@ -46,15 +46,14 @@ class Plan:
             if policy_class.max_bins
             else ()
         )
-        self._polish(0)
+        priced = len(problem.limits) > 0 and (self.depth > 1 or bool(np.any(self.axes.role == UNORDERED)))
+        self._polish(0, problem.control.sharing(0.1) if priced else problem.control)
         # Without constraints the model stands alone, which makes it a check on the other solver.
-        if not len(problem.limits) or problem.control.stopped():
-            return
-        if self.depth <= 1 and not np.any(self.axes.role == UNORDERED):
-            self.bound = self.value
-        else:
-            for rule in self._priced_trees():
-                self._polish(self.node(rule.root))
+        if priced:
+            for rule in self._priced_trees(problem.control.sharing(0.7)):
+                self._polish(self.node(rule.root), problem.control)
+        elif len(problem.limits) and not problem.control.stopped():
+            self.bound = self.value  # the local search tried every single split
 
     def early_answer(self) -> wm.Answer | None:
         """The answer, where building the model would add nothing."""
@@ -117,11 +116,9 @@ class Plan:
                     return Fork(axis, int(codes.max()), first, second)
         raise AssertionError("every split of a fitted tree is a cut on some axis")
 
-    def _polish(self, tree: Node) -> None:
+    def _polish(self, tree: Node, control: wm.Control) -> None:
         problem, min_leaf = self.problem, self.policy_class.min_leaf
-        polisher = Polisher(
-            self.axes, self.table, problem.limits, self.depth, min_leaf, problem.control.stopped
-        )
+        polisher = Polisher(self.axes, self.table, problem.limits, self.depth, min_leaf, control.stopped)
         self._offer(self.rule(polisher.polish(tree)))
 
     def _offer(self, rule: TreeRule) -> None:
@@ -129,21 +126,21 @@ class Plan:
             self.start, self.value = rule, self.problem.value(rule)
         self.problem.control.report(self.start, max(self.bound, self.value))
 
-    def _priced_trees(self) -> list[TreeRule]:
+    def _priced_trees(self, control: wm.Control) -> list[TreeRule]:
         """Lower the bound by pricing the constraints, and return the trees that tie at the best prices.
 
         At any prices of 0 or more, no feasible tree beats the best priced tree plus the limits' worth.
         """
         problem, scale = self.problem, self.problem.scale or 1.0
-        deadline = time.time() + problem.control.remaining() / 2
+        limits = tight_limits(problem.loads, problem.limits)
         rules, prices = [TreeRule(root=Leaf(arm=0))], np.zeros(len(problem.limits))
         totals = np.zeros((1, len(self.table)))
-        while len(rules) <= MAX_PRICINGS and time.time() < deadline and not problem.control.stopped():
-            answer = self._best_priced(prices, deadline)
+        while len(rules) <= MAX_PRICINGS and not control.stopped():
+            answer = self._best_priced(prices, replace(control.sharing(0.3), listener=None))
             assert isinstance(answer.rule, TreeRule)
             # A note may say that some subsets of a category's levels went unsearched.
             if not (answer.notes and np.any(self.axes.role == UNORDERED)):
-                self.bound = min(self.bound, answer.bound + float(prices @ problem.limits))
+                self.bound = min(self.bound, answer.bound + float(prices @ limits))
             self._offer(answer.rule)
             found = self.table[:, np.arange(len(self.groups)), answer.rule.assign(problem.X)].sum(axis=1)
             worth = np.append(1, -prices)
@@ -151,13 +148,12 @@ class Plan:
                 break
             rules.append(answer.rule)
             totals = np.vstack([totals, found])
-            prices = scale * _best_prices(totals[:, 0] / scale, totals[:, 1:] - problem.limits)
+            prices = scale * _best_prices(totals[:, 0] / scale, totals[:, 1:] - limits)
         best_first = np.argsort(-(totals @ np.append(1, -prices)), kind="stable")
         return [rules[k] for k in best_first[: min(len(prices), 3) + 2] if k > 0]
 
-    def _best_priced(self, prices: Floats, deadline: float) -> wm.Answer:
+    def _best_priced(self, prices: Floats, control: wm.Control) -> wm.Answer:
         problem = self.problem
-        control = replace(problem.control, deadline=time.time() / 2 + deadline / 2, listener=None)
         gains = problem.gains - np.tensordot(prices, problem.loads, 1)
         free = replace(problem, gains=gains, loads=problem.loads[:0], limits=prices[:0], control=control)
         return control.supervise(lambda: BranchAndBound().solve(self.policy_class, free))

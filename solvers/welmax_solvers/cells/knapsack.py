@@ -46,6 +46,10 @@ def pack(gains: Floats, loads: Floats, limit: float, tolerance: float, monitor: 
         middle = priced.argmax(axis=1)
         no_gain = (priced[cells, middle] - priced[cells, light]).sum() <= tolerance
         if no_gain or np.array_equal(middle, heavy):
+            # Many cells may tie at this price. Filling the room with them leaves less than one to settle.
+            tied = np.flatnonzero(extra > 0)
+            fitting = tied[extra[tied].cumsum() <= limit - loads[cells, light].sum()]
+            light[fitting] = heavy[fitting]
             return _close_gap(gains, loads, limit, light, price, tolerance, monitor)
         heavy, light = (middle, light) if loads[cells, middle].sum() > limit else (heavy, middle)
 
@@ -54,16 +58,6 @@ def best_arms(gains: Floats, tolerance: float) -> Ints:
     """Each cell's first best arm, so that rounding never turns a tie with the baseline into a treatment."""
     near_best = gains >= gains.max(axis=1, keepdims=True) - tolerance / len(gains)
     return np.asarray(near_best.argmax(axis=1), dtype=np.intp)
-
-
-def in_whole_units(loads: Floats, limit: float) -> tuple[Floats, float]:
-    """Where the loads count heads, count them exactly, which lets the limit be rounded down."""
-    if not loads.any():
-        return loads, limit
-    unit = np.abs(loads[loads != 0]).min()
-    counts = np.rint(loads / unit)
-    exact = np.abs(counts).sum() < 2**53 and np.allclose(counts * unit, loads, rtol=1e-14, atol=0)
-    return (counts, float(np.floor(limit / unit))) if exact else (loads, limit)
 
 
 def _close_gap(
@@ -77,7 +71,9 @@ def _close_gap(
     losses = np.where((gains > 0) | (loads < 0), price * loads - gains, np.inf)
     least = losses.min(axis=1)
     ceiling = price * room - np.minimum(least, 0).sum()  # the sum is rounding error only
-    order = np.argsort(least, kind="stable")
+    order = _search_order(
+        np.floor(np.maximum(least, 0) / (tolerance or 1)), loads[cells, losses.argmin(axis=1)]
+    )
 
     gain, load, alive = np.zeros(1), np.zeros(1), np.zeros(1, np.intp)
     trail: list[Ints] = []
@@ -105,7 +101,16 @@ def _close_gap(
     chosen, (steps, state) = base.copy(), best_at
     for step in reversed(range(steps)):
         chosen[order[step]], state = divmod(int(trail[step][state]), 1 << 32)
-    return Packing(chosen, worth + (best + tolerance if finished else ceiling), finished)
+    return Packing(chosen, worth + (best + 2 * tolerance if finished else ceiling), finished)
+
+
+def _search_order(loss: Floats, load: Floats) -> Ints:
+    """By loss. Among ties, cells of each load take turns, so that an exact fit is found early."""
+    order = np.lexsort((load, loss))
+    loss, load, place = loss[order], load[order], np.arange(len(order))
+    opens = np.append(True, (loss[1:] != loss[:-1]) | (load[1:] != load[:-1]))
+    turn = place - np.maximum.accumulate(place * opens)
+    return order[np.lexsort((turn, loss))]
 
 
 def _undominated(gain: Floats, load: Floats) -> Ints:
