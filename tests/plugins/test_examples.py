@@ -63,9 +63,8 @@ def test_scorecards_equal_brute_force(backend):
 def test_quadrants_find_the_jtpa_optimum(data_dir):
     pytest.importorskip("pyomo")
     jtpa = pd.read_csv(data_dir / "jtpa_kt.csv")
-    net = jtpa.earnings - 774 * jtpa.D
-    gains = (net - net.mean()) * (jtpa.D / (2 / 3) - (1 - jtpa.D) / (1 / 3))
+    gains = (jtpa.earnings - jtpa.earnings.mean()) * (jtpa.D / (2 / 3) - (1 - jtpa.D) / (1 / 3))
     solution = wm.solve(example("quadrant").Quadrant(["edu", "prevearn"]), jtpa, gains, n_jobs=1)
     assert solution.optimal
-    assert solution.value == pytest.approx(642.56, abs=0.005)
-    assert solution.policy.predict(jtpa).mean() == pytest.approx(0.7958, abs=5e-5)
+    assert solution.value == pytest.approx(1340.31, abs=0.005)
+    assert solution.policy.predict(jtpa).mean() == pytest.approx(0.9525, abs=5e-5)

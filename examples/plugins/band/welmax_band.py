@@ -1,5 +1,3 @@
-"""Give one arm to those whose value of one feature lies in a band."""
-
 import itertools
 from dataclasses import dataclass
 
@@ -39,6 +37,8 @@ class TryAll(wm.Solver):
 
 @dataclass(frozen=True)
 class Band(wm.PolicyClass):
+    """One arm for those whose value of one feature lies between two quantiles."""
+
     steps: int = 10
     features: tuple[str | int, ...] | None = None
     name, rule, solvers = "band", BandRule, (TryAll(),)
