@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import typing
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -25,8 +25,16 @@ class Shape:
     columns: tuple[Column, ...]
     distinct: tuple[int, ...]
     """How many values each column takes."""
+    gaps: tuple[bool, ...]
+    """Whether each column has missing values."""
     constraints: int
     """How many linear rows the constraints come to."""
+
+    def names(self, suits: Callable[[Column, int, bool], bool]) -> tuple[Name, ...] | None:
+        """A `features` setting for the columns that suit, given (column, distinct, gaps). None if all do."""
+        described = zip(self.columns, self.distinct, self.gaps, strict=True)
+        names = tuple(column.name for column, count, gaps in described if suits(column, count, gaps))
+        return None if len(names) == len(self.columns) else names
 
 
 class PolicyClass:

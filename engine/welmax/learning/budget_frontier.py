@@ -138,7 +138,7 @@ def _trace(procedure: Procedure, placeholder: Budget, budgets: Sequence[Budget])
         ranked = _by_ranking(trial, predictions, load, amount)
         by_ranking = evidence.gain(evidence.allocation(ranked), evidence.allocation(0))
         for method, name, gain, assignment in (
-            ("rule", str(trial.returned.candidate), trial.gain(), trial.assignment),
+            ("rule", trial.returned.candidate.label, trial.gain(), trial.assignment),
             ("ranking", "", by_ranking, ranked),
         ):
             used = evidence.sampling.mean(chosen(load[evidence.scored.rows], assignment))

@@ -25,6 +25,12 @@ class Candidate:
     def __str__(self) -> str:
         return str(Smoothed(self.policy_class) if self.smoothed else self.policy_class)
 
+    @property
+    def label(self) -> str:
+        """Its name, with a long list of features left out."""
+        listed = self.policy_class.listed_features or ()
+        return str(self).replace(repr(listed), f"<{len(listed)} listed>") if len(listed) > 4 else str(self)
+
 
 def gather(classes: Classes, task: Task) -> list[Candidate]:
     """The user's classes, or else the built-in ones' defaults. Any that cannot be solved is refused now."""
@@ -41,13 +47,22 @@ def gather(classes: Classes, task: Task) -> list[Candidate]:
         choose_solver(policy_class, problem, None)
         vc_dimension = policy_class.vc_dimension(problem.columns, len(task.people))
         candidates.append(Candidate(policy_class, isinstance(each, Smoothed), vc_dimension))
-    return sorted(
-        candidates, key=lambda c: (math.inf if c.vc_dimension is None else c.vc_dimension, not c.smoothed)
-    )
+    return sorted(candidates, key=_complexity)
+
+
+def _complexity(candidate: Candidate) -> float:
+    # Smoothing removes most of the noise that a class could fit, so it counts as far simpler.
+    vc_dimension = math.inf if candidate.vc_dimension is None else candidate.vc_dimension
+    return math.sqrt(vc_dimension) if candidate.smoothed else vc_dimension
 
 
 def _shape(task: Task) -> Shape:
-    distinct = tuple(len(np.unique(column)) for column in task.features.values.T)
+    values = task.features.values.T
     return Shape(
-        len(task.people), len(task.people.arms), task.features.columns, distinct, len(task.rows()[1])
+        rows=len(task.people),
+        arms=len(task.people.arms),
+        columns=task.features.columns,
+        distinct=tuple(len(np.unique(column)) for column in values),
+        gaps=tuple(bool(np.isnan(column).any()) for column in values),
+        constraints=len(task.rows()[1]),
     )

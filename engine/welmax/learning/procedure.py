@@ -132,7 +132,7 @@ class Procedure:
             gain = evidence.sampling.estimate(gains[candidate]) if candidate in gains else None
             rows.append(
                 {
-                    "class": str(candidate),
+                    "class": candidate.label,
                     "gain": gain.value if gain else math.nan,
                     "std_error": gain.std_error if gain else math.nan,
                     "solver": fits[-1].solver if gain else "infeasible",

@@ -80,6 +80,8 @@ class Result(Choice):
             notes = [
                 "The gain is out of sample: the whole procedure, selection too, was rerun without each fold."
             ]
+        if self.candidates["gain"].max() > self.candidates["gain"][self.candidates["selected"]].iloc[0]:
+            notes.append("A more complex class scored higher, but not clearly enough to be preferred.")
         if self.diagnostics.stability is not None:
             notes.append(f"Rules from different folds agree on {self.diagnostics.stability:.0%} of people.")
         if self.diagnostics.late:
@@ -145,7 +147,7 @@ class Result(Choice):
         gain = f"Gain in {self.study.outcome} per person{net}, over {baseline} for everyone: {self.gain}"
         return paragraphs(
             repr(self.study),
-            f"Candidates, by held-out gain (* chosen):\n{format_table(candidates)}",
+            f"Candidates and their held-out gains, simplest first (* chosen):\n{format_table(candidates)}",
             f"Rule, from {self.selected_name} ({self.proof}):\n{self.policy}",
             f"Shares: {self._shares_text(self.shares)}\n{gain}\n{self.verdict}",
             self._constraints_text(),

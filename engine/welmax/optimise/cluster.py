@@ -5,8 +5,11 @@ from contextlib import closing
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from welmax.contract.policy_class import PolicyClass
 from welmax.contract.problem import Problem
+from welmax.contract.rule import Rule
 from welmax.contract.solver import Answer, Solver
 from welmax.workers import time_share
 
@@ -53,11 +56,14 @@ def _solve_part(part: Solver, policy_class: PolicyClass, problem: Problem, share
 
 
 def _merge(answers: Sequence[Answer], problem: Problem) -> Answer:
+    def extent(rule: Rule) -> tuple[int, int]:
+        return len(rule.segments()), int(np.count_nonzero(rule.assign(problem.X)))
+
     found = [(problem.value(answer.rule), answer.rule) for answer in answers if answer.rule is not None]
     best = max((value for value, _ in found), default=0.0)
     equals = [rule for value, rule in found if value >= best - ROUNDING * problem.scale]
     return Answer(
-        rule=min(equals, key=lambda rule: len(rule.segments()), default=None),
+        rule=min(equals, key=extent, default=None),
         bound=max(answer.bound for answer in answers),
         finished=all(answer.finished for answer in answers),
         notes=tuple(dict.fromkeys(note for answer in answers for note in answer.notes)),

@@ -40,8 +40,7 @@ class Budget(Constraint):
             _check_range("Budget", "spend", self.spend, np.inf)
 
     def __str__(self) -> str:
-        amount = f"share={self.share:g}" if self.spend is None else f"spend={self.spend:g}"
-        return f"budget({amount})" if self.arm is None else f"budget({amount}, arm={self.arm!r})"
+        return _spelled("budget", share=self.share, spend=self.spend, arm=self.arm, cost=self.cost)
 
     @property
     def amount(self) -> float:
@@ -76,7 +75,7 @@ class Parity(Constraint):
         _check_range("Parity", "tolerance", self.tolerance, 1.0)
 
     def __str__(self) -> str:
-        return f"parity({self.column!r}, tolerance={self.tolerance:g})"
+        return _spelled("parity", self.column, tolerance=self.tolerance, arm=self.arm)
 
     @property
     def columns(self) -> Sequence[Name]:
@@ -98,6 +97,12 @@ class Parity(Constraint):
         for one, other in itertools.permutations(member, 2):
             load = (member[one] - member[other])[:, None] * treated
             yield Limit(f"share of {one} less share of {other}", load, self.tolerance)
+
+
+def _spelled(name: str, *given: object, **settings: object) -> str:
+    """As the command line spells it."""
+    shown = [f"{key}={value!r}" for key, value in settings.items() if value is not None]
+    return f"{name}({', '.join([*map(repr, given), *shown])})"
 
 
 def _receives(people: People, arm: Label | None) -> Floats:
