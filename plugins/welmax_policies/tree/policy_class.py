@@ -46,3 +46,17 @@ class Tree(wm.PolicyClass):
         while points > (most := int(log2_trees(points))):
             points = most
         return points
+
+    @classmethod
+    def defaults(cls, shape: wm.Shape) -> Sequence[wm.PolicyClass | wm.Smoothed]:
+        if shape.constraints > 1:  # only the MILP takes these
+            return [wm.Smoothed(cls(1, max_bins=10))]
+        # A depth-2 search visits each row for each pair of features and of arms.
+        work = shape.rows * len(shape.columns) ** 2 * math.comb(shape.arms, 2)
+        bins = None if work <= (2e5 if shape.constraints else 2e6) else 32
+        trees: list[wm.PolicyClass | wm.Smoothed] = [wm.Smoothed(cls(1))]
+        if work <= (1e8 if shape.constraints else 2e9):
+            trees += [wm.Smoothed(cls(2, max_bins=bins)), cls(2, max_bins=bins)]
+        if shape.rows >= 3_000 and work * len(shape.columns) <= 1e8 and not shape.constraints:
+            trees.append(wm.Smoothed(cls(3, max_bins=12)))
+        return trees
