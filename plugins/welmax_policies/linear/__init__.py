@@ -54,3 +54,21 @@ class Linear(wm.PolicyClass):
         while dimension < rows and shatterable(dimension + 1):
             dimension += 1
         return dimension
+
+    @classmethod
+    def defaults(cls, shape: wm.Shape) -> Sequence[wm.PolicyClass | wm.Smoothed]:
+        # Many levels, or gaps, would add terms, and each term multiplies the search.
+        features = shape.names(
+            lambda column, distinct, gaps: not gaps and (distinct <= 2 or not column.categorical)
+        )
+        count = len(shape.columns if features is None else features)
+        if shape.arms > 2 or shape.constraints > 1 or count < 2:
+            return []
+        rows = shape.rows * (10 if shape.constraints else 1)
+        smoothed, raw = wm.Smoothed(cls(features, max_features=2)), cls(features, max_features=2)
+        budgets = [
+            (smoothed, rows * math.comb(count, 2), 2.5e6),
+            (raw, rows * math.comb(count, 2), 2e5),
+            (wm.Smoothed(cls(features, max_features=3)), rows * math.comb(count, 3) or math.inf, 1.5e5),
+        ]
+        return [candidate for candidate, work, most in budgets if work <= most]
