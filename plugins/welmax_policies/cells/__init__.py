@@ -56,6 +56,15 @@ class Cells(wm.PolicyClass):
         width = min(self.max_features or len(columns), len(columns))
         return min(rows, math.prod(sizes[:width]) + math.comb(len(columns), width).bit_length() - 1)
 
+    @classmethod
+    def defaults(cls, shape: wm.Shape) -> Sequence[wm.PolicyClass | wm.Smoothed]:
+        features = shape.names(lambda column, distinct, gaps: distinct <= 12 or not column.categorical)
+        if features == ():
+            return []
+        few_pairs = shape.rows * len(shape.columns) ** 2 <= (1e6 if shape.constraints > 1 else 1e9)
+        width = 2 if few_pairs else 1
+        return [wm.Smoothed(cls(features, 5, width)), cls(features, 2, width)]
+
 
 def _resolved(bins: int | Edges, column: wm.Column) -> int | list[float]:
     if column.categorical:
