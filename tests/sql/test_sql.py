@@ -44,6 +44,8 @@ CLASSES = {
     "cells on dates": lambda: wm.Cells(features=["joined", "select"], bins=4),
     "linear": lambda: wm.Linear(features=[INCOME, "select"]),
     "linear on dates": lambda: wm.Linear(features=["joined", "single"]),
+    "linear with gaps": lambda: wm.Linear(features=[INCOME, "member"]),
+    "linear on categories": lambda: wm.Linear(features=["single", REGION]),
     "polynomial": lambda: wm.Linear(features=["single"], degree=3),
     "two linear rules": lambda: wm.Linear(features=["select", "single"], rules=2),
 }
@@ -52,10 +54,10 @@ CLASSES = {
 @functools.cache
 def fitted(name, seed):
     linear = "linear" in name or name == "polynomial"
-    table, arms = people(seed, 14 if linear else 150, gaps=not linear), ARMS[: 2 if linear else 3]
+    table, arms = people(seed, 14 if linear else 150, gaps=name != "linear"), ARMS[: 2 if linear else 3]
     rewards = pd.DataFrame(np.random.default_rng(seed).normal(size=(len(table), len(arms))), columns=arms)
     masks = [wm.Eligible("allowed", arm=None if seed == 1 else arms[1])] if seed else []
-    return wm.solve(CLASSES[name](), table, rewards, constraints=masks, time_limit=5, n_jobs=1).policy
+    return wm.solve(CLASSES[name](), table, rewards, constraints=masks, n_jobs=1).policy
 
 
 def at_thresholds(policy, table):
@@ -161,6 +163,14 @@ def test_literals_read_back_as_the_same_double(database):
         f"WHEN {k} THEN 1 * {sql.value(1)} -{sql.number(value)}" for k, value in enumerate(values)
     )
     assert {float(difference) for difference in database(table, f"CASE k {literal} END")} == {0}
+
+
+@pytest.mark.parametrize(("one", "other"), [(0.1, 0.2), (2e9, 2e9)])
+def test_literals_add_up_as_doubles_do(database, one, other):
+    table = pd.DataFrame({"x": [0]})
+    number = writer_for(table, database.dialect).number
+    (total,) = database(table, f"{number(one)} * 1 + {number(other)} * 1")
+    assert float(total) == one + other
 
 
 @pytest.mark.parametrize("zone", [None, "America/New_York"])

@@ -37,7 +37,9 @@ class Dialect:
     def number(self, value: float) -> str:
         # Without an exponent, a literal is a decimal, whose conversion to a double may be inexact.
         digits = repr(value).removesuffix(".0")
-        return self.literal.format(digits if value.is_integer() or "e" in digits else f"{digits}e0")
+        if value.is_integer() and abs(value) < 1e6:  # Sums of these stay within a 32-bit integer.
+            return digits
+        return self.literal.format(digits if "e" in digits else f"{digits}e0")
 
 
 class SQLite(Dialect):
@@ -71,6 +73,7 @@ DIALECTS = {
         "postgres",
         "NULLIF(CAST({0} AS DOUBLE PRECISION), 'NaN')",
         "CAST(EXTRACT(EPOCH FROM {0}) * 1000000 AS DOUBLE PRECISION)",
+        literal="{0}::float8",
     ),
     "bigquery": Dialect(
         "bigquery",
