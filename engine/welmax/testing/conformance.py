@@ -1,6 +1,5 @@
 """Running a class's solvers on the trials, and holding their claims against each other."""
 
-import dataclasses
 import inspect
 import math
 import re
@@ -49,7 +48,7 @@ def _declaration(policy_class: PolicyClass) -> Iterator[str]:
     kind = type(policy_class)
     if not (isinstance(name := getattr(kind, "name", None), str) and name.replace("-", "_").isidentifier()):
         yield 'Give the class a `name` of one word, such as name = "band". The command line uses it.'
-    fields = [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
+    fields = getattr(kind, "__dataclass_fields__", None)
     frozen = not fields or kind.__dataclass_params__.frozen  # type: ignore[attr-defined]
     settings = {*vars(policy_class), *inspect.get_annotations(kind)} - {"name", "rule", "solvers"}
     if not frozen or (settings and not fields):

@@ -47,9 +47,14 @@ def families(names: Sequence[Name], sample: pd.DataFrame | None) -> Iterator[lis
     for about, table in tables.items():
         yield list(_family(about, table, 2, np.ones(len(table)), rng))
     about, table = next(iter(tables.items()))
+    even = np.ones(len(table))
+    # A search that misses the best rule for some rewards tends to stumble on it for similar ones.
+    centres = rng.normal(size=(3, 1, len(table), 2))
+    similar = (centres + 0.5 * rng.normal(size=(3, 6, len(table), 2))).reshape(-1, len(table), 2)
+    yield [Trial(f"{about}, with no constraint", table, even, rewards) for rewards in similar]
     weights = np.resize([1.0, 0.0, 2.5], len(table))
     yield list(_family(f"{about} and uneven weights", table, 2, weights, rng))
-    yield list(_family(f"{about} and three arms", table, 3, np.ones(len(table)), rng))
+    yield list(_family(f"{about} and three arms", table, 3, even, rng))
 
 
 def _family(

@@ -15,6 +15,7 @@ import welmax as wm
 MAX_CELLS = 1_000_000
 
 Bins = tuple[int, ...]
+Box = tuple[tuple[Bins, ...], int]
 
 
 class Axis(BaseModel):
@@ -70,7 +71,7 @@ class CellsRule(wm.Rule):
     def of(cls, axes: Sequence[Axis], cells: NDArray[np.int32], arms: NDArray[np.intp]) -> Self:
         """From some cells, as rows of bins, and their arms."""
         treated = zip(cells[arms > 0].tolist(), arms[arms > 0].tolist(), strict=True)
-        single = [(tuple((b,) for b in cell), arm) for cell, arm in treated]
+        single: list[Box] = [(tuple((b,) for b in cell), arm) for cell, arm in treated]
         forward = range(len(axes))
         boxes = min((_joined(single, axes, order) for order in (forward[::-1], forward)), key=len)
         used = [k for k in forward if any(len(box[k]) < axes[k].size for box, _ in boxes)]
@@ -125,9 +126,7 @@ class CellsRule(wm.Rule):
         return self
 
 
-def _joined(
-    boxes: list[tuple[tuple[Bins, ...], int]], axes: Sequence[Axis], order: Sequence[int]
-) -> list[tuple[tuple[Bins, ...], int]]:
+def _joined(boxes: list[Box], axes: Sequence[Axis], order: Sequence[int]) -> list[Box]:
     """Along each axis in turn, join the boxes that agree on the arm and on every other axis."""
     for k in order:
         lines = defaultdict(list)

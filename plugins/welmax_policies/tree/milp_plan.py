@@ -1,19 +1,16 @@
-"""What the tree MILP starts from. Its own relaxation is weak, so the first rule and bound come from prices."""
+"""What the tree MILP starts from. Its own relaxation is weak, so easier problems come first."""
 
 import math
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 import welmax as wm
 from welmax_policies.milp import Formulation, Value, distinct_rows
-from welmax_policies.tree.branch_and_bound import BranchAndBound
+from welmax_policies.tree.relaxations import Relaxations
 from welmax_policies.tree.rule import Leaf, Split, TreeRule
 from welmax_policies.tree.translate import to_rule
-from welmax_solvers import milp
-from welmax_solvers.headcount import tight_limits
-from welmax_solvers.trees.axes import ABOVE_LAST, UNORDERED, Axes, Codes, Floats, prepare
+from welmax_solvers.trees.axes import ABOVE_LAST, UNORDERED, Axes, Codes, prepare
 from welmax_solvers.trees.milp import TreeModel, count_entries
 from welmax_solvers.trees.polish import Polisher
 from welmax_solvers.trees.tree import Fork, Node
@@ -23,9 +20,6 @@ if TYPE_CHECKING:
 
 MAX_ENTRIES = 10_000_000
 SLOW_ENTRIES = 30_000
-MAX_PRICINGS = 30
-MAX_PRICE = 1000
-"""In units of `Problem.scale`. It keeps the prices finite until a mix of trees meets the limits."""
 
 SHRINK = "Lower depth or max_bins, list fewer features, or keep to a single budget."
 
@@ -39,7 +33,7 @@ class Plan:
         self.depth = min(policy_class.depth, distinct - 1)
         self.entries = count_entries(distinct, len(self.axes), problem.arms, self.depth)
         self.table = np.concatenate([problem.gains[None], problem.loads])
-        self.start: TreeRule | None = None
+        self.start: wm.Rule | None = None
         self.value, self.bound = -math.inf, problem.ceiling
         self.notes = (
             (f"Numbers were split only between {policy_class.max_bins} quantile bins.",)
@@ -50,15 +44,18 @@ class Plan:
         self._polish(0, problem.control.sharing(0.1) if priced else problem.control)
         # Without constraints the model stands alone, which makes it a check on the other solver.
         if priced:
-            for rule in self._priced_trees(problem.control.sharing(0.7)):
-                self._polish(self.node(rule.root), problem.control)
+            self._relax()
         elif len(problem.limits) and not problem.control.stopped():
             self.bound = self.value  # the local search tried every single split
+
+    @property
+    def proved(self) -> bool:
+        return self.bound <= self.value + wm.TOLERANCE * self.problem.scale / 2
 
     def early_answer(self) -> wm.Answer | None:
         """The answer, where building the model would add nothing."""
         control, bound = self.problem.control, max(self.bound, self.value)
-        if bound <= self.value + wm.TOLERANCE * self.problem.scale / 2:
+        if self.proved:
             return wm.Answer(self.start, bound, True, self.notes)
         if control.stopped():
             return wm.Answer(self.start, bound, False, self.notes)
@@ -121,53 +118,27 @@ class Plan:
         polisher = Polisher(self.axes, self.table, problem.limits, self.depth, min_leaf, control.stopped)
         self._offer(self.rule(polisher.polish(tree)))
 
-    def _offer(self, rule: TreeRule) -> None:
-        if self.problem.feasible(rule) and self.problem.value(rule) > self.value:
+    def _offer(self, rule: wm.Rule | None, bound: float = math.inf) -> None:
+        if rule is not None and self.problem.feasible(rule) and self.problem.value(rule) > self.value:
             self.start, self.value = rule, self.problem.value(rule)
+        self.bound = min(self.bound, bound)
         self.problem.control.report(self.start, max(self.bound, self.value))
 
-    def _priced_trees(self, control: wm.Control) -> list[TreeRule]:
-        """Lower the bound by pricing the constraints, and return the trees that tie at the best prices.
-
-        At any prices of 0 or more, no feasible tree beats the best priced tree plus the limits' worth.
-        """
-        problem, scale = self.problem, self.problem.scale or 1.0
-        limits = tight_limits(problem.loads, problem.limits)
-        rules, prices = [TreeRule(root=Leaf(arm=0))], np.zeros(len(problem.limits))
-        totals = np.zeros((1, len(self.table)))
-        while len(rules) <= MAX_PRICINGS and not control.stopped():
-            answer = self._best_priced(prices, replace(control.sharing(0.3), listener=None))
-            assert isinstance(answer.rule, TreeRule)
-            # A note may say that some subsets of a category's levels went unsearched.
-            if not (answer.notes and np.any(self.axes.role == UNORDERED)):
-                self.bound = min(self.bound, answer.bound + float(prices @ limits))
-            self._offer(answer.rule)
-            found = self.table[:, np.arange(len(self.groups)), answer.rule.assign(problem.X)].sum(axis=1)
-            worth = np.append(1, -prices)
-            if found @ worth <= (totals @ worth).max() + wm.TOLERANCE * scale:
-                break
-            rules.append(answer.rule)
-            totals = np.vstack([totals, found])
-            prices = scale * _best_prices(totals[:, 0] / scale, totals[:, 1:] - limits)
-        best_first = np.argsort(-(totals @ np.append(1, -prices)), kind="stable")
-        return [rules[k] for k in best_first[: min(len(prices), 3) + 2] if k > 0]
-
-    def _best_priced(self, prices: Floats, control: wm.Control) -> wm.Answer:
-        problem = self.problem
-        gains = problem.gains - np.tensordot(prices, problem.loads, 1)
-        free = replace(problem, gains=gains, loads=problem.loads[:0], limits=prices[:0], control=control)
-        return control.supervise(lambda: BranchAndBound().solve(self.policy_class, free))
-
-
-def _best_prices(values: Floats, excesses: Floats) -> Floats:
-    """The prices at which the best of the trees seen so far is worth least."""
-    model = milp.Model()
-    prices, best = model.continuous(excesses.shape[1], 0, MAX_PRICE), model.continuous()
-    model.add(best >= values - excesses @ prices)
-    model.maximise(-best)
-    point = milp.solve(model).point
-    assert point is not None
-    return np.maximum(point(prices), 0)
+    def _relax(self) -> None:
+        control, relaxations = self.problem.control, Relaxations(self.policy_class, self.problem)
+        for found in relaxations.priced(control.sharing(0.4)):
+            self._offer(*found)
+        polishing = control.sharing(0.3)
+        for leader in relaxations.leaders():
+            self._polish(self.node(leader.root), polishing)
+        if self.proved or len(self.problem.limits) == 1:
+            return
+        for rule, bound in relaxations.blended(control.sharing(0.9)):
+            self._offer(rule, bound)
+            if isinstance(rule, TreeRule) and not self.proved:
+                self._polish(self.node(rule.root), control)
+            if self.proved:
+                return
 
 
 def _axes(policy_class: "Tree", problem: wm.Problem) -> Axes:

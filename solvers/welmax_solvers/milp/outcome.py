@@ -16,7 +16,7 @@ class Point:
     values: Floats
 
     def __call__(self, expression: Expression) -> Floats:
-        flat = widened(expression.matrix, len(self.values)) @ self.values
+        flat: Floats = widened(expression.matrix, len(self.values)) @ self.values
         return flat.reshape(expression.shape) + expression.constant
 
 
