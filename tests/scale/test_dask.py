@@ -19,6 +19,7 @@ import welmax as wm
 from tests.scale import toys
 
 distributed = pytest.importorskip("distributed")
+Cluster = pytest.importorskip("welmax.workers.dask_cluster").Cluster
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
 cloudpickle.register_pickle_by_value(toys)  # the workers cannot import the tests
 
@@ -99,6 +100,24 @@ def test_a_search_is_split_across_workers(on_cluster, tmp_path):
     assert remote.optimal
     assert (remote.policy.rule, remote.value, remote.notes) == (local.policy.rule, local.value, local.notes)
     assert (states[-1].value, states[-1].bound) == pytest.approx((local.value, local.value))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_split_tree_search_gives_the_local_tree(on_cluster, monkeypatch, seed):
+    monkeypatch.setattr("welmax_policies.tree.branch_and_bound._WORTH_SHARING", 0)
+    sizes, run = [], Cluster.map
+    monkeypatch.setattr(
+        Cluster, "map", lambda self, work, calls: sizes.append(len(calls)) or run(self, work, calls)
+    )
+    rng = np.random.default_rng(seed)
+    # Few values and repeated columns, so that many trees tie.
+    X = rng.integers(0, 4, (60, 4))[:, rng.integers(0, 4, 5)]
+    rewards, tree = rng.integers(-1, 2, (60, 3)), wm.Tree(depth=2 + seed % 2)
+    with on_cluster():
+        remote = wm.solve(tree, X, rewards)
+    local = wm.solve(tree, X, rewards)
+    assert sizes == [2]
+    assert (remote.policy, remote.value, remote.optimal) == (local.policy, local.value, True)
 
 
 def test_equal_parts_give_the_first(on_cluster):
