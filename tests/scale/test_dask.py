@@ -179,12 +179,16 @@ def test_a_result_can_be_copied_and_finish_its_frontier_locally(on_cluster, stud
     assert copy.frontier.table.equals(wm.learn(study, wm.Constant(), **options).frontier.table)
 
 
-def test_a_grid_search_whose_jobs_use_the_cluster_themselves(on_cluster, study):
-    learner = wm.PolicyLearner("d", propensity=0.5, folds=2, outcome_model=LinearRegression())
-    search = GridSearchCV(learner, {"classes": [wm.Constant(), toys.Sign()]}, cv=2, refit=False, n_jobs=1)
-    local = search.fit(study.table.drop(columns="y"), study.table["y"]).best_score_
+def test_a_grid_search_keeps_each_fit_on_one_worker(on_cluster, study, tmp_path):
+    X, y = study.table.drop(columns="y"), study.table["y"]
+    learner = wm.PolicyLearner("d", propensity=0.5, folds=2, outcome_model=LinearRegression(), n_jobs=2)
+    grid = {"classes": [wm.Constant(), toys.Sign(tmp_path)]}
+    search = GridSearchCV(learner, grid, cv=2, refit=False, error_score="raise")
     with on_cluster():
-        assert search.fit(study.table.drop(columns="y"), study.table["y"]).best_score_ == local
+        remote = search.fit(X, y).best_score_
+    assert os.getpid() not in toys.traces(tmp_path, "whole")
+    assert not toys.traces(tmp_path, "part")
+    assert remote == search.fit(X, y).best_score_
 
 
 def test_a_class_and_a_model_defined_in_a_script(client, tmp_path):

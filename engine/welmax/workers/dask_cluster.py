@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from distributed import Client, Future, KilledWorker
+from distributed import Client, Future, KilledWorker, get_worker
 
 from welmax.errors import WelmaxError
 from welmax.workers import parcel
@@ -20,6 +20,14 @@ T = TypeVar("T")
 
 ATTEMPTS = 4
 POLL_SECONDS = 0.1
+
+
+def on_a_worker() -> bool:
+    try:
+        get_worker()
+    except ValueError:
+        return False
+    return True
 
 
 class _WorkerLostError(Exception):
@@ -54,17 +62,15 @@ class Cluster:
         """`work(*call)` for each call, in order. Closing the generator early stops the rest."""
         abandoned = threading.Event()
         slots = ThreadPoolExecutor(self.width())
-        # The context lets a caller that is itself a Dask job give up its place while it waits.
-        with self._backend.retrieval_context():
-            try:
-                for job in [slots.submit(self._complete, work, call, abandoned) for call in calls]:
-                    # One long wait would keep Ctrl-C from being noticed on some systems.
-                    while not job.done():
-                        wait([job], POLL_SECONDS)
-                    yield job.result()
-            finally:
-                abandoned.set()
-                slots.shutdown(cancel_futures=True)
+        try:
+            for job in [slots.submit(self._complete, work, call, abandoned) for call in calls]:
+                # One long wait would keep Ctrl-C from being noticed on some systems.
+                while not job.done():
+                    wait([job], POLL_SECONDS)
+                yield job.result()
+        finally:
+            abandoned.set()
+            slots.shutdown(cancel_futures=True)
 
     def _complete(self, work: Callable[..., Any], call: tuple[Any, ...], abandoned: threading.Event) -> Any:
         packed = Parcel(work, call)

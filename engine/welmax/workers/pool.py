@@ -32,12 +32,12 @@ class Workers:
 
     def cluster(self) -> "Cluster | None":
         """The Dask cluster that joblib is configured with, on this thread and at this moment."""
-        backend, _ = get_active_backend()
-        if not hasattr(backend, "client"):
+        if not (backend := _dask_backend()):
             return None
-        from welmax.workers.dask_cluster import Cluster
+        from welmax.workers.dask_cluster import Cluster, on_a_worker
 
-        return self._clusters.setdefault(backend, Cluster(backend))
+        # A call that is itself a Dask job stays where it is: it could wait forever for the thread that it holds.
+        return None if on_a_worker() else self._clusters.setdefault(backend, Cluster(backend))
 
     def width(self) -> int:
         """How many jobs run at once."""
@@ -68,7 +68,8 @@ class Workers:
         if cluster := self.cluster():
             yield from cluster.map(_on_one_thread, calls)
         else:
-            parallel = Parallel(n_jobs=self.count, prefer="threads", return_as="generator")
+            stay = "sharedmem" if _dask_backend() else None
+            parallel = Parallel(n_jobs=self.count, prefer="threads", require=stay, return_as="generator")
             yield from parallel(delayed(_on_one_thread)(*call) for call in calls)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -85,6 +86,11 @@ def count_cores(n_jobs: int) -> int:
 def time_share(width: int, waiting: int) -> float:
     """The share of the time left for the next of `waiting` jobs, when `width` of them run at once."""
     return 1 / math.ceil(waiting / width)
+
+
+def _dask_backend() -> Any:
+    backend, _ = get_active_backend()
+    return backend if hasattr(backend, "client") else None
 
 
 def _on_one_thread(work: Callable[..., T], *arguments: Any) -> T:
