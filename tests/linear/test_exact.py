@@ -14,6 +14,7 @@ def offset(request, monkeypatch):
     if request.param == "as shipped":
         return 0
     monkeypatch.setattr(halfspace, "few_points", lambda dims: dims)
+    monkeypatch.setattr(halfspace, "FEWEST_TO_SCREEN", 8)
     monkeypatch.setattr(search, "shortcut", lambda *given: search.Visit((), floor=-np.inf))
     return 100_000
 

@@ -49,14 +49,14 @@ def _signs(policy_class: "Linear", columns: Sequence[wm.Column]) -> list[int]:
     return [signs.get(name, 0) for name in names]
 
 
-def tidy(score: Score, design: Design, subset: Sequence[int], costs: Floats) -> Score:
+def tidy(score: Score, design: Design, subset: Sequence[int], costs: Floats, signed: bool = True) -> Score:
     """The shortest and roundest score that passes the same people, of those whose `costs` do not cancel out."""
     from welmax_solvers.linear.points import Points
     from welmax_solvers.linear.rounding import roundings
 
     if not score.terms:
         return score
-    passed, points = score.passes(design.X), Points(design, subset, costs)
+    passed, points = score.passes(design.X), Points(design, subset, costs, signed)
     matters = np.zeros(len(passed), np.bool_)
     matters[points.rows] = True
     inside, outside = matters & passed, matters & ~passed

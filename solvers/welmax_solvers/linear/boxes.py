@@ -2,7 +2,8 @@
 
 A `table` has a column per point: its coordinates, then its costs. The first cost is the negated gain and
 the others are loads. Coefficients w treat the points with w·point > 0, and are wanted if each cost, summed
-over those points, is at most its `room`. Every such find tightens the first room.
+over those points, is at most its `room`. Every such find tightens the first room. An optional
+last row numbers chains: runs of points in order along lines that are parallel.
 
 Within a box a point's score spans an interval. If that excludes zero the point is settled for the whole
 box, and otherwise it is open. The box's floor for a cost puts every open point on its cheaper side.
@@ -14,14 +15,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from welmax_solvers.jit import kernel
-from welmax_solvers.linear.lanes import LANES, halve
+from welmax_solvers.linear.lanes import LANES, PACKED, halve, pack
+from welmax_solvers.linear.terms import COLLINEAR, Floats
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.intp]
 Flag = NDArray[np.uint8]
-
-COLLINEAR = 1e-11
-"""A point of length 1 this close to a hyperplane counts as lying on it."""
 
 # A box is a row: its centre, its half-widths, and then these, counted from the end.
 FLOOR, RANK, LEVEL = -3, -2, -1
@@ -29,7 +26,7 @@ FLOOR, RANK, LEVEL = -3, -2, -1
 MOST_HALVINGS = 24
 MOST_CHILDREN = 256
 MOST_FLATS = 256
-WORTH_NARROWING = 48.0
+WORTH_NARROWING = 24.0
 """Narrowing to the open points pays for itself in a box that is expected to need this many more splits."""
 
 inner = partial(kernel, no_cpython_wrapper=True, no_cfunc_wrapper=True)
@@ -235,25 +232,32 @@ def _tally(costs: Floats, score: Floats, radius: Floats) -> tuple[float, float, 
 
 @inner
 def _narrow(
-    block: Floats,
-    at: int,
-    m: int,
-    score: Floats,
-    radius: Floats,
-    kept: NDArray[np.uint32],
-    arena: Floats,
-    to: int,
+    block: Floats, at: int, m: int, score: Floats, radius: Floats, kept: Flag, arena: Floats, to: int
 ) -> int:
     """Copy the open points into the arena, and count them."""
-    count = np.uint64(0)
     for i in range(m):
-        kept[count] = i
-        count += np.uint64(abs(score[i]) <= radius[i])
+        kept[i] = abs(score[i]) <= radius[i]
+    whole, count = m - m % PACKED, 0
     for j in range(len(block)):
-        source, target = block[j, at:], arena[j, to:]
-        for i in range(np.intp(count)):
-            target[i] = source[kept[i]]
-    return int(np.intp(count))
+        count = pack(block, j * block.shape[1] + at, whole, kept, arena, j * arena.shape[1] + to)
+        for i in range(whole, m):
+            arena[j, to + count] = block[j, at + i]
+            count += kept[i]
+    return count
+
+
+@inner
+def _chain_excess(costs: Floats, chains: Floats) -> float:
+    """What a floor gains because the treated are a head of every chain, or else a tail of every chain."""
+    heads = tails = running = lowest = highest = cheapest = 0.0
+    for i in range(len(costs)):
+        running += costs[i]
+        cheapest += min(costs[i], 0.0)
+        lowest, highest = min(lowest, running), max(highest, running)
+        if i + 1 == len(costs) or chains[i + 1] != chains[i]:
+            heads, tails = heads + lowest, tails + running - highest
+            running = lowest = highest = 0.0
+    return min(heads, tails) - cheapest
 
 
 @summing
@@ -291,11 +295,11 @@ def _lay_out(
 @inner
 def _subdivide(
     block: Floats, at: int, m: int, box: Floats, floor: Floats, room: Floats, score: Floats, radius: Floats,
-    sheet: NDArray[np.float32], few: int, stack: Floats, top: int,
+    sheet: NDArray[np.float32], few: int, deepest: int, stack: Floats, top: int,
 ) -> tuple[int, int]:  # fmt: skip
     """Halve a box again and again, and push the parts that survive, the most promising on top."""
     dims, costs, padded = (len(box) - 3) // 2, len(room), -(-m // LANES) * LANES
-    page = (2 + dims + min(3 * dims, MOST_HALVINGS)) * padded
+    page = (2 + dims + min(4 * dims, MOST_HALVINGS)) * padded
     spreads, widths, allowance = np.empty(dims), np.empty(dims), np.empty(costs)
     unit = total = 0.0
     for q in range(costs - 1, -1, -1):
@@ -312,7 +316,7 @@ def _subdivide(
         widths[j] = 1.0
         whole += spreads[j]
     sides[0], steps[0], patience = 0, 0.0, 1 - WORTH_NARROWING ** (-1 / (dims - 1))
-    while depths < min(3 * dims - 3, MOST_HALVINGS) and (depths == 0 or share * m > few):
+    while depths < deepest and (depths == 0 or share * m > few):
         side = 0
         for j in range(dims):
             side = j if spreads[j] * widths[j] > spreads[side] * widths[side] else side
@@ -333,7 +337,7 @@ def _subdivide(
         if depth and (
             allowance[0] - lost > push_above[depth] or top - first > MOST_CHILDREN or work > 1 << 26
         ):
-            part_floor, place = floor[0] + lost * unit, top
+            part_floor, place = max(box[FLOOR], floor[0] + lost * unit), top
             while place > first and stack[place - 1, FLOOR] < part_floor:
                 for j in range(len(box)):
                     stack[place, j] = stack[place - 1, j]
@@ -381,10 +385,15 @@ def explore(
     """
     dims, costs, n = len(best) - 1, len(room), table.shape[1]
     # A level is a block of points that are open in some ancestor, with the costs of those settled there.
-    arena, starts, sizes = np.empty((len(table), 3 * n + 1)), np.empty(80, np.intp), np.empty(80, np.intp)
+    arena, starts, sizes = (
+        np.empty((len(table), 3 * n + PACKED)),
+        np.empty(80, np.intp),
+        np.empty(80, np.intp),
+    )
     settled, floor, box = np.empty((80, costs)), np.empty(costs), np.empty(stack.shape[1])
-    score, radius, kept = np.empty(n), np.empty(n), np.empty(n + 1, np.uint32)
-    sheet = np.empty(costs * (2 + dims + min(3 * dims, MOST_HALVINGS)) * (n + LANES), np.float32)
+    score, radius, kept = np.empty(n), np.empty(n), np.empty(n, np.uint8)
+    sheet = np.empty(costs * (2 + dims + min(4 * dims, MOST_HALVINGS)) * (n + 2 * LANES), np.float32)
+    sheet = sheet[-np.intp(sheet.ctypes.data) % 64 // 4 :]  # so that no vector straddles two cache lines
     starts[0], sizes[0], flats, work = 0, n, 0, 0
     for q in range(costs):
         settled[0, q] = 0.0
@@ -402,7 +411,7 @@ def explore(
         for j in range(len(box)):
             box[j] = stack[top, j]
         _measure(block, at, m, box, score, radius)
-        work += (m + 64) * 8 * len(table)
+        work += (m + 256) * 4 * len(table)
         hopeless, wanted, at_centre = False, True, 0.0
         for q in range(costs - 1, -1, -1):
             sure, least, at_centre, ties = _tally(block[dims + q, at : at + m], score, radius)
@@ -421,10 +430,16 @@ def explore(
 
         to = at + m if level else 0
         count = _narrow(block, at, m, score, radius, kept, arena, to)
-        box[FLOOR] = floor[0]
+        box[FLOOR], deepest = floor[0], min(4 * dims - 4, MOST_HALVINGS)
+        if len(table) > dims + costs:
+            excess = _chain_excess(arena[dims, to : to + count], arena[-1, to : to + count])
+            box[FLOOR] += excess
+            if box[FLOOR] > room[0]:
+                continue
+            if excess > 0.3 * (room[0] - floor[0]):  # then halving alone, which ignores chains, prunes little
+                deepest = min(deepest, dims // 2)
         if count <= few:
             work += _enumerate(arena, to, count, box, floor, room, best, flag) if count else 0
-            stack[top, FLOOR] = floor[0]
             top += flag[0] != 0  # it may be unfinished
             continue
         sampled = _rank(arena, to, count, max(1, count // (dims + 2)), dims)
@@ -437,6 +452,8 @@ def explore(
         if count <= 0.75 * m:  # which keeps the levels within the arena
             box[LEVEL], starts[level + 1], sizes[level + 1] = level + 1, to, count
         _measure(arena, to, count, box, score, radius)
-        top, spent = _subdivide(arena, to, count, box, floor, room, score, radius, sheet, few, stack, top)
+        top, spent = _subdivide(
+            arena, to, count, box, floor, room, score, radius, sheet, few, deepest, stack, top
+        )
         work += spent
     return top, flats, work

@@ -13,16 +13,17 @@ from typing import Any
 import numpy as np
 
 from welmax_solvers.linear import boxes as kernels
-from welmax_solvers.linear.boxes import COLLINEAR, FLOOR, RANK, Flag
-from welmax_solvers.linear.passes import BINS, anneal, whiten
+from welmax_solvers.linear.boxes import FLOOR, RANK, Flag
+from welmax_solvers.linear.passes import BINS, SPAN, anneal, turn, whiten
 from welmax_solvers.linear.separate import separate
-from welmax_solvers.linear.terms import Bools, Floats
+from welmax_solvers.linear.terms import COLLINEAR, Bools, Floats
 
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
 SECOND = 10**10
 """The units of work in roughly a second."""
 
+FEWEST_TO_SCREEN = 200
 MOST_TASKS = 32
 BOXES_PER_TASK = 128
 MOST_BEST_FIRST = 100_000
@@ -48,7 +49,7 @@ class Halfspace:
 
     def __init__(self, table: Floats, dims: int, room: Floats, step: float, flag: Flag) -> None:
         self.table, self.dims, self.room, self.step, self.flag = table, dims, room.copy(), step, flag
-        self.transform = np.eye(dims)
+        self.points, self.costs, self.transform = table[:dims], table[dims : dims + len(room)], np.eye(dims)
         whiten(table, self.transform)
         self.cost, self.best = math.inf, np.zeros(dims)
         self.few = few_points(dims)
@@ -74,20 +75,37 @@ class Halfspace:
         if self.finished:
             return min(float(self.room[0]), self.unresolved)
         least = min(each[:, FLOOR].min(initial=self.room[0]) for each in (self.boxes, self.flats))
-        return min(max(float(least), float(np.minimum(self.table[self.dims], 0).sum())), self.unresolved)
+        return min(max(float(least), float(np.minimum(self.costs[0], 0).sum())), self.unresolved)
 
-    def advance(self, run: Map = map) -> None:
-        """One round."""
+    def screen(self) -> None:
+        """With two terms, rule out most lines at a stroke. The first coordinate must be the intercept's."""
+        count = self.table.shape[1]
+        if self.dims != 3 or count < FEWEST_TO_SCREEN:
+            return
+        boxes, hint = np.empty((4 * math.isqrt(count) + 32, 9)), np.ones(3)
+        boxes[:2] = [[side, 0, 0, 0, 1 / SPAN, 1 / SPAN, -np.inf, 0, 0] for side in (1, -1)]
+        for _ in range(4):  # a much better incumbent rules out enough more to be worth another turn
+            self.boxes = boxes[: 2 + turn(self.table, self.room, boxes[2:], hint)]
+            before, cost = self.room[0], self._price(hint) if len(self.boxes) > 2 else math.inf
+            if cost <= self.room[0]:
+                self._keep(hint.copy(), cost)
+            if before - self.room[0] < 0.1 / math.sqrt(count) or len(self.boxes) < 6:
+                break
+        self.boxes[:, RANK] = 3
+
+    def advance(self, run: Map = map, effort: int = 1) -> None:
+        """One round. More `effort` makes fewer, longer tasks, which lose less work when they hand boxes back."""
         count = self.table.shape[1]
         budget = max(SECOND // 200, 600 * count * len(self.table))
         tasks = min(2**self.rounds, MOST_TASKS)
         jobs = []
-        if self.dims > 4 and count > 4 * self.dims if self.rounds == 0 else self.rounds < 5 or self.dims > 5:
-            climbs = tasks // 2 if self.dims > 9 or self.rounds < 5 else 2
-            jobs += [functools.partial(self._anneal, (self.rounds, k), budget) for k in range(max(1, climbs))]
+        # Few terms need no help to find the best rule. With many, annealing is what finds it.
+        if self.dims > 4 and count > self.few and (self.rounds < 4 or self.dims > 6):
+            climbs = max(1, tasks // (2 if self.dims > 8 or self.rounds < 4 else 16))
+            jobs += [functools.partial(self._anneal, (self.rounds, k), budget) for k in range(climbs)]
         if self.rounds or not jobs:
             jobs += [
-                functools.partial(self._explore, share, budget)
+                functools.partial(self._explore, share, effort * budget)
                 for share in self._deal(max(1, tasks - len(jobs)))
             ]
         boxes, flats = [self.boxes], [self.flats]
@@ -111,7 +129,7 @@ class Halfspace:
 
     def seconds_to_prove(self) -> float:
         """A rough forecast: boxes must shrink until their open points weigh less than the best rule's lead."""
-        costs, d = self.table[self.dims], self.dims - 1
+        costs, d = self.costs[0], self.dims - 1
         costs = costs[costs < 2]
         lead = min(0.5, max((costs.sum() / 2 - self.room[0]) / np.abs(costs).sum(), 1 / len(costs)))
         sphere = math.log(2) + (d + 1) / 2 * math.log(math.pi) - math.lgamma((d + 1) / 2)
@@ -119,8 +137,8 @@ class Halfspace:
         return math.exp(min(leaves, 600)) * (400 + 8 * lead * len(costs)) / SECOND
 
     def _price(self, w: Floats) -> float:
-        scores = w @ self.table[: self.dims]
-        spent = self.table[self.dims :] @ (scores > 0)
+        scores = w @ self.points
+        spent = self.costs @ (scores > 0)
         clear = np.abs(scores).min() > COLLINEAR * np.abs(w).max()
         return float(spent[0]) if clear and np.all(spent[1:] <= self.room[1:]) else math.inf
 
@@ -150,10 +168,10 @@ class Halfspace:
 
     def _anneal(self, seed: tuple[int, int], budget: int) -> _Progress:
         random, count = np.random.default_rng(seed), self.table.shape[1]
-        costs = np.where(self.table[self.dims] < 2, self.table[self.dims], 0)
+        costs = np.where(self.costs[0] < 2, self.costs[0], 0)
         steps = max(budget // (20 * count + 4000), 40 * self.dims)
         # The least-squares direction, or the best so far, and a temperature that is a share of the noise.
-        start = self.best if self.cost < math.inf and seed[1] % 2 == 0 else -self.table[: self.dims] @ costs
+        start = self.best if self.cost < math.inf and seed[1] % 2 == 0 else -self.points @ costs
         w = start / (np.abs(start).max() or 1) + random.normal(size=self.dims) * 1e-9
         cooling = np.geomspace(1, 0.03, steps)
         heat = np.sqrt(costs @ costs) * 10 ** random.uniform(-1.5, -0.7) * cooling
@@ -169,7 +187,7 @@ class Halfspace:
         With the box's other points as they are settled, that bounds the box. The bound is attained if the
         box holds a normal of the subspace, since a slight tilt then moves only the points within it.
         """
-        points, costs = self.table[: self.dims], self.table[self.dims :]
+        points, costs = self.points, self.costs
         self.work += 60 * self.table.size + SECOND // 10**4
         scores, rank = box[: self.dims] @ points, int(box[RANK])
         is_open = np.abs(scores) <= box[self.dims : FLOOR] @ np.abs(points) + COLLINEAR
@@ -185,7 +203,7 @@ class Halfspace:
         if spent[0] + within.cost > self.room[0]:
             return "closed"
         box[FLOOR] = max(box[FLOOR], spent[0] + within.floor)
-        treated[inside] = within.best @ within.table[:rank] > 0
+        treated[inside] = within.best @ within.points > 0
         key = np.packbits(treated).tobytes()
         if key not in self._refused:
             sides = np.where(treated, 1.0, -1.0)

@@ -1,6 +1,6 @@
-"""The innermost loop of the search over boxes, written as vector instructions.
+"""The innermost loops of the search over boxes, written as vector instructions.
 
-It runs over a few hundred rows at a time, where the set-up and the scalar tail of an automatically
+They run over a few hundred rows at a time, where the set-up and the scalar tail of an automatically
 vectorised loop would cost more than the work. LLVM maps the vectors to whatever the processor has.
 """
 
@@ -12,6 +12,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 LANES = 16
+PACKED = 8
+BYTE = ir.IntType(8)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -72,5 +74,48 @@ def halve(
         )
         sums = [builder.call(add_up, [builder.load(total)]) for total in totals]
         return context.make_tuple(builder, signature.return_type, sums)
+
+    return signature, generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def pack(typing: Any, source: Any, at: Any, count: Any, wanted: Any, target: Any, to: Any) -> Any:
+    """Copy the wanted ones among `count` doubles, and return how many they are. Offsets are flat.
+
+    `count` is a multiple of PACKED, and up to that many entries after the last copy are overwritten.
+    """
+    signature = types.intp(source, types.intp, types.intp, wanted, target, types.intp)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        source, wanted, target = (
+            context.make_array(signature.args[k])(context, builder, arguments[k]).data for k in (0, 3, 4)
+        )
+        at, count, to = arguments[1], arguments[2], arguments[5]
+        doubles, flags, bits = (
+            ir.VectorType(kind, PACKED) for kind in (ir.DoubleType(), BYTE, ir.IntType(1))
+        )
+        compress = cgutils.get_or_insert_function(
+            builder.module,
+            ir.FunctionType(doubles, [doubles, bits, doubles]),
+            f"llvm.experimental.vector.compress.v{PACKED}f64",
+        )
+        end = cgutils.alloca_once_value(builder, to)
+
+        def vector(data: Any, offset: Any, kind: Any) -> Any:
+            return builder.bitcast(builder.gep(data, [offset]), kind.as_pointer())
+
+        with cgutils.for_range_slice(builder, count.type(0), count, count.type(PACKED)) as (index, _):
+            mask = builder.icmp_unsigned(
+                "!=", builder.load(vector(wanted, index, flags), align=1), flags(None)
+            )
+            values, place = (
+                builder.load(vector(source, builder.add(at, index), doubles), align=8),
+                builder.load(end),
+            )
+            packed = builder.call(compress, [values, mask, doubles(ir.Undefined)])
+            builder.store(packed, vector(target, place, doubles), align=8)
+            copied = builder.ctpop(builder.zext(builder.bitcast(mask, BYTE), count.type))
+            builder.store(builder.add(place, copied), end)
+        return builder.sub(builder.load(end), to)
 
     return signature, generate

@@ -1,4 +1,4 @@
-"""Kernels that pass over all the points: merging, whitening, sweeping and annealing."""
+"""Kernels that pass over all the points: merging, whitening, sweeping, turning and annealing."""
 
 from functools import partial
 
@@ -12,6 +12,8 @@ summing = partial(kernel, fastmath={"reassoc", "nsz", "contract"})
 
 WHITENING_SAMPLE = 256
 BINS = 64
+SPAN = 4.0
+"""`turn` covers thresholds up to this size, in whitened units."""
 
 
 @kernel
@@ -67,7 +69,7 @@ def whiten(table: Floats, transform: Floats) -> None:
                 for i in range(count):
                     product += sample[j, i] * sample[other, i]
                 if other == j:
-                    product = 1 - 1 / np.sqrt(product + 1e-3 * count / dims)
+                    product = 1 - 1 / np.sqrt(product + 1e-3 * (count + 1) / dims)
                 for i in range(count):
                     sample[j, i] -= product * sample[other, i]
                 for k in range(other + 1):
@@ -115,6 +117,91 @@ def sweep(
     for i in range(len(x)):
         treated[i] = (sign * x[i] if x[i] == x[i] else 0.0) >= cut[groups[i]]
     return total
+
+
+@summing
+def turn(table: Floats, room: Floats, boxes: Floats, hint: Floats) -> int:
+    """With two terms, turn the line through half a circle, and list the boxes that may hold a wanted rule.
+
+    Over a step, each point's score spans an interval. A histogram of the intervals' cheaper ends gives a
+    floor for every threshold at once, and one of their dearer ends does so for the opposite side. Each
+    step is as long as the last one suggests can be ruled out. A box is (centre, half-widths, floor),
+    and `hint` gets the coefficients that look best.
+    """
+    m, costs = table.shape[1], len(room)
+    bins = int(10 * np.sqrt(m)) + 16
+    per_unit, shortest = bins / (2 * SPAN), 2 / np.sqrt(m)
+    plane, weights = np.empty((2, m), np.float32), np.empty((costs, m))
+    cheap, dear = np.empty(m, np.uint32), np.empty(m, np.uint32)
+    sums, leads, floors = np.empty((2, bins + 2)), np.empty((2, bins + 1)), np.empty((2, bins + 1))
+    guesses = np.empty((2, bins + 1))
+    for i in range(m):
+        factor = per_unit / max(table[0, i], 1e-30)
+        plane[0, i], plane[1, i] = table[1, i] * factor, table[2, i] * factor
+    for q in range(costs):
+        for i in range(m):
+            weights[q, i] = table[3 + q, i] if table[0, i] > 0 else 0.0  # a sign's point is left to the boxes
+    count, last, promise = 0, np.float32(bins + 1), np.inf
+    for axis in range(2):
+        x, y, start, failures, step = plane[axis], plane[1 - axis], -1.0, 0, 6 * shortest
+        while start < 1:
+            step = max(min(step, 1 - start), 1e-9)
+            slope, half, shift = np.float32(start + step / 2), np.float32(step / 2), np.float32(bins / 2 + 1)
+            for q in range(costs):
+                cost = weights[q]
+                for i in range(m):
+                    middle = x[i] + slope * y[i] + shift
+                    radius = half * abs(y[i]) + np.float32(1e-6) * (abs(x[i]) + abs(y[i])) + np.float32(0.51)
+                    radius = radius if cost[i] < 0 else -radius
+                    cheap[i] = np.int32(min(max(middle + radius, np.float32(0)), last))
+                    dear[i] = np.int32(min(max(middle - radius, np.float32(0)), last))
+                for k in range(bins + 2):
+                    sums[0, k] = sums[1, k] = 0.0
+                for i in range(m):
+                    sums[0, cheap[i]] += cost[i]
+                    sums[1, dear[i]] += cost[i]
+                for k in range(bins, -1, -1):
+                    sums[0, k] += sums[0, k + 1]
+                    sums[1, k] += sums[1, k + 1]
+                # A lead is the expected excess over the room, in units of the doubt. Above 1, it is certain.
+                for side in range(2):
+                    total, sign, least = sums[0, 0] * side, 1 - 2 * side, sums[side]
+                    for k in range(bins + 1):
+                        floor = total + sign * least[k + 1]
+                        doubt = abs(sums[1, k + 1] - sums[0, k + 1]) / 2 + 1e-12
+                        lead = 1 + (floor - room[q]) / doubt
+                        guess = guesses[side, k] if lead < 0 else np.inf
+                        guesses[side, k] = guess if q else floor + doubt
+                        leads[side, k] = max(leads[side, k], lead) if q else lead
+                        floors[side, k] = floors[side, k] if q else floor
+            worst = np.inf
+            for side in range(2):
+                for k in range(bins + 1):
+                    worst = min(worst, leads[side, k])
+            if worst <= 1 and not failures and 0.8 * worst * step > shortest:
+                step *= 0.8 * worst
+                continue
+            for side in range(2 if worst <= 1 else 0):
+                low, high, floor, sign = bins, -1, np.inf, 1 - 2 * side
+                for k in range(bins + 1):
+                    if leads[side, k] <= 1:
+                        low, high, floor = min(low, k), k, min(floor, floors[side, k])
+                        if guesses[side, k] < promise:
+                            promise, hint[0] = guesses[side, k], sign * (bins / 2 - k + 0.01) / per_unit
+                            hint[1 + axis], hint[2 - axis] = sign, sign * (start + step / 2)
+                if high >= 0:
+                    box, count = boxes[count], count + 1
+                    box[0], box[3] = (
+                        sign * (bins - low - high) / 2 / per_unit,
+                        (high - low + 1) / 2 / per_unit,
+                    )
+                    box[1 + axis], box[4 + axis] = sign, 0.0
+                    box[2 - axis], box[5 - axis], box[6] = sign * (start + step / 2), step / 2, floor
+            start, failures = start + step, (failures + 1) * (worst <= 1)
+            step = max(
+                shortest, step * (1.3 if failures > 1 else 1.0 if failures else min(2.0, 0.85 * worst))
+            )
+    return count
 
 
 @summing

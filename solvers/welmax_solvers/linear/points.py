@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from welmax_solvers.linear.passes import refine
-from welmax_solvers.linear.terms import Bools, Design, Floats, Ints, Score, Standardised
+from welmax_solvers.linear.terms import Bools, Design, Floats, Ints, Score, Standardised, Term
 
 FORBIDDEN = 4.0
 """A cost above any room, since the sizes of the real costs sum to at most 1."""
@@ -22,11 +22,12 @@ def group(columns: Sequence[Floats], people: int) -> tuple[Ints, Ints]:
 class Points:
     """The distinct rows that have any cost, in the standardised terms of a subset of the features.
 
-    `table` has a column for each: a 1 for the intercept, the terms, and the summed costs. A sign that a
+    `table` has a column for each: a 1 for the intercept, the terms, the summed costs, and perhaps
+    its chain. A sign that a
     coefficient must have is one more point, which the wrong sign would treat at a forbidden cost.
     """
 
-    def __init__(self, design: Design, subset: Sequence[int], costs: Floats) -> None:
+    def __init__(self, design: Design, subset: Sequence[int], costs: Floats, signed: bool = True) -> None:
         features, people = [design.features[j] for j in subset], costs.shape[1]
         self.rows: Ints | slice = slice(None)
         if all(feature.distinct < people - feature.gaps for feature in features):
@@ -37,8 +38,10 @@ class Points:
             self.rows, costs = np.arange(people)[self.rows][matter], costs[:, matter]
         self.terms = design.terms(subset)
         self.units: list[Standardised] = [design.standardised(term) for term in self.terms]
-        signs = [(1 + k, sign) for k, sign in enumerate(design.signs(self.terms)) if sign]
+        signs = [(1 + k, sign) for k, sign in enumerate(design.signs(self.terms)) if sign and signed]
         self.dims, self.count = 1 + len(self.terms), costs.shape[1]
+        if self.dims > 3 and design.degree == 1:
+            costs = self._chained(design, subset, costs)
         self.table = np.empty((self.dims + len(costs), self.count + len(signs)))
         self.table[0], self.table[self.dims :, : self.count] = 1, costs
         for k, unit in enumerate(self.units):
@@ -47,6 +50,19 @@ class Points:
             self.table[:, place] = 0
             self.table[k, place], self.table[self.dims, place] = -sign, FORBIDDEN
 
+    def _chained(self, design: Design, subset: Sequence[int], costs: Floats) -> Floats:
+        """If many points differ in only one number, sort them into chains along it, and add their row."""
+        finest, others = design.finest(subset)
+        if not finest.variable or any(4 * feature.distinct > self.count for feature in others):
+            return costs
+        x = finest.x[self.rows]
+        chains, first = group([np.isnan(x) * 1.0, *(feature.x[self.rows] for feature in others)], self.count)
+        if 3 * len(first) > self.count:
+            return costs
+        order = np.lexsort((x, chains))
+        self.rows = np.arange(len(finest.x))[self.rows][order]
+        return np.vstack([costs, chains + 1])[:, order]
+
     def sides(self, treated: Bools) -> Floats:
         """For each column, 1 if it is treated and -1 if not, given that for each person."""
         sides = np.full(self.table.shape[1], -1.0)
@@ -54,10 +70,11 @@ class Points:
         return sides
 
     def score(self, w: Floats) -> Score:
-        """Coefficients on the table's coordinates, in the terms' own units."""
-        coefficients = w[1:] / [unit.scale for unit in self.units]
-        return Score(
-            tuple(self.terms),
-            tuple(coefficients.tolist()),
-            float(coefficients @ [unit.centre for unit in self.units] - w[0]),
-        )
+        return in_own_units(w, self.terms, self.units)
+
+
+def in_own_units(w: Floats, terms: Sequence[Term], units: Sequence[Standardised]) -> Score:
+    """From coefficients on the intercept and the standardised terms."""
+    coefficients = w[1:] / [unit.scale for unit in units]
+    threshold = float(coefficients @ [unit.centre for unit in units] - w[0])
+    return Score(tuple(terms), tuple(coefficients.tolist()), threshold)

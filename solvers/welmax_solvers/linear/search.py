@@ -116,6 +116,7 @@ class _Search:
                 continue
             points, start = Points(self.design, visit.subset, self.costs), self.work
             search = Halfspace(points.table, points.dims, self.room, self.step, self.monitor.flag)
+            search.screen()
             while not search.finished and not self.stopped():
                 search.advance(run)
                 self.work = start + search.work
@@ -145,8 +146,9 @@ class _Search:
             return Visit(subset, sorted_out.cost, sorted_out.score)
         points = Points(self.design, subset, self.costs)
         search = Halfspace(points.table, points.dims, room, self.step, self.monitor.flag)
+        search.screen()
         while not search.finished and search.rounds < 3 and not self.monitor.flag[0]:
-            search.advance()
+            search.advance(effort=12)
         score = points.score(search.coefficients) if search.cost < math.inf else None
         settled = search.floor >= search.room[0]
         return Visit(subset, search.cost, score, math.inf if settled else max(search.floor, sorted_out.floor))

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from welmax_solvers.linear.boxes import COLLINEAR, widest_margin
-from welmax_solvers.linear.terms import Floats, Ints
+from welmax_solvers.linear.boxes import widest_margin
+from welmax_solvers.linear.terms import COLLINEAR, Floats, Ints
 
 
 class Separator:

@@ -29,9 +29,7 @@ def shortcut(design: Design, subset: Subset, costs: Floats, room: Floats, step: 
     Whatever the score, those alike in all features but one are split by a threshold on that one, and
     always in the same direction. Letting each such group choose its own threshold gives a bound.
     """
-    features, people = [design.features[j] for j in subset], costs.shape[1]
-    swept = max(features, key=lambda feature: feature.distinct if feature.variable else 0)
-    others = [feature for feature in features if feature is not swept]
+    (swept, others), people = design.finest(subset), costs.shape[1]
     straight = swept.variable is not None and (design.degree == 1 or (swept.distinct == 2 and not others))
     if straight and not others and not swept.gaps:
         return _one_number(design, subset, costs, room, step)

@@ -16,6 +16,9 @@ Bools = NDArray[np.bool_]
 
 MISSING = -1
 
+COLLINEAR = 1e-11
+"""A standardised point, scaled to length 1, that is this close to a hyperplane counts as lying on it."""
+
 FAR = 1e4
 """A number is measured from an origin of its own if its terms would be this many times their range."""
 
@@ -97,6 +100,7 @@ class Standardised:
         centre = float(sample[len(sample) // 2])
         shifted, distances = term - centre, np.sort(np.abs(sample[sample != centre] - centre))
         scale = float(distances[len(distances) * 2 // 3] if len(distances) else np.abs(shifted).max()) or 1.0
+        scale = max(scale, 1e-100 * float(np.abs(shifted).max()))
         shifted /= scale
         return cls(shifted, centre, scale)
 
@@ -154,6 +158,12 @@ class Design:
                 if all(power < self.features[v.feature].distinct for v, power in Counter(factors).items()):
                     terms.append(Product(factors))
         return terms + [indicator for feature in features for indicator in feature.indicators]
+
+    def finest(self, subset: Sequence[int]) -> tuple[Feature, list[Feature]]:
+        """The number with the most distinct values (or failing any, a category), and the other features."""
+        features = [self.features[j] for j in subset]
+        finest = max(features, key=lambda feature: feature.distinct if feature.variable else 0)
+        return finest, [feature for feature in features if feature is not finest]
 
     def most_terms(self, size: int) -> int:
         """An upper bound on the number of terms that `size` features give."""

@@ -1,0 +1,97 @@
+"""The `milp` solver: any constraints, several rules, and more than two arms."""
+
+import itertools
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+import welmax as wm
+from welmax_policies.linear.scores import design_for
+from welmax_policies.milp import Formulation, MilpSolver
+
+if TYPE_CHECKING:
+    from welmax_policies.linear import Linear
+
+MAX_POINTS = 2000
+"""The most distinct rows that are put into a MILP."""
+PROVABLE = {1: 300, 2: 60}
+"""About how many distinct rows a MILP proves in minutes, for one score and for more."""
+
+
+class LinearMilp(MilpSolver):
+    categories = True
+    missing = True
+
+    def declines(self, policy_class: "Linear", problem: wm.Problem) -> str | None:  # type: ignore[override]
+        if policy_class.rules > 1 and problem.arms > 2:
+            return f"rules={policy_class.rules} needs two arms, and there are {problem.arms}; use rules=1"
+        return super().declines(policy_class, problem)
+
+    def formulate(self, policy_class: "Linear", problem: wm.Problem) -> Formulation:
+        """The model on all the features at once."""
+        from welmax_policies.linear.subproblem import Subproblem
+
+        design = design_for(policy_class, problem)
+        return Subproblem(design, design.useful, policy_class.rules, problem).formulation()
+
+    def solve(
+        self,
+        policy_class: "Linear",
+        problem: wm.Problem,
+        backend: str = "highs",
+        export: str | os.PathLike[str] | None = None,
+    ) -> wm.Answer:
+        """Each subset of the features is a MILP of its own. One too large for that gets local search alone."""
+        from welmax_policies.linear.subproblem import Subproblem
+        from welmax_policies.milp.search import search
+
+        design, control = design_for(policy_class, problem), problem.control
+        size = min(policy_class.max_features or len(design.useful), len(design.useful))
+        alone = size == len(design.useful)
+        if export is not None and not alone:
+            raise wm.InputError(
+                "With max_features there is a model for each subset. List one subset's features."
+            )
+        provable = PROVABLE[min(2, policy_class.rules * (problem.arms - 1))]
+        unlimited = control.remaining() == math.inf and export is None
+        # A subset's bound is not the class's, so only a lone one reports as it goes.
+        quiet = problem if alone else replace(problem, control=replace(control, listener=None))
+        answers: list[wm.Answer] = []
+        for subset in itertools.combinations(design.useful, size):
+            if answers and control.stopped():
+                answers.append(wm.Answer(None, problem.ceiling, finished=False))
+                break
+            part = Subproblem(design, subset, policy_class.rules, problem)
+            if part.size > (3 * provable if unlimited else MAX_POINTS) and export is None:
+                note = f"{part.size:,} distinct rows are too many for a MILP to prove, so this is a local search's rule."
+                answers.append(wm.Answer(part.start, part.ceiling, False, (note,)))
+                continue
+            if unlimited and part.size > provable:
+                control.say(
+                    "Proving this linear rule may take hours. Give a time_limit, or press Ctrl-C for the best so far."
+                )
+            formulation = part.formulation()
+            answers.append(quiet.control.supervise(partial(search, formulation, quiet, backend, export)))
+            answers = [_best(answers, problem)]
+            control.report(answers[0].rule)
+        return _best(answers, problem)
+
+
+def _best(answers: Sequence[wm.Answer], problem: wm.Problem) -> wm.Answer:
+    """The best rule, the one with fewest features among equals, and the bound on them all."""
+    rules = [answer.rule for answer in answers if answer.rule is not None]
+    values = np.array([problem.value(rule) for rule in rules])
+    near = values >= values.max(initial=-np.inf) - wm.TOLERANCE * problem.scale / 8
+    rule = min(
+        itertools.compress(rules, near), key=lambda each: len(each.features_used() or ()), default=None
+    )
+    bound = max(answer.bound for answer in answers)
+    proved = rule is not None and bound - problem.value(rule) <= wm.TOLERANCE * problem.scale
+    finished = proved or all(answer.finished for answer in answers)
+    notes = () if proved else next((answer.notes for answer in answers if answer.notes), ())
+    return wm.Answer(rule, bound, finished, notes)

@@ -1,0 +1,88 @@
+"""The MILP for a `Machine`: a true relaxation, with cuts for the labels that it wrongly allows.
+
+Each boundary's coefficients lie in one of a few boxes on the faces of the unit cube, which excludes the
+zero vector. A box settles most points outright and gives the rest a tight big-M. Points on a boundary
+may take either side, since a margin would cut off real rules.
+"""
+
+import itertools
+
+import numpy as np
+
+from welmax_solvers import milp
+from welmax_solvers.linear.machine import Machine
+from welmax_solvers.linear.terms import Floats, Ints
+
+MOST_BOXES = 8
+MOST_SPLITS = 500
+CUTS_PER_ROUND = 30
+SLACK = 1e-7
+"""Added to every big-M row, so that the back end's rounding can only relax it."""
+
+
+class LinearModel:
+    def __init__(self, machine: Machine, costs: Floats, room: Floats) -> None:
+        """`costs` and `room` are as for `ascend`. One score need only cover the rules within `room`."""
+        self.machine, self.model = machine, milp.Model()
+        points = machine.points / np.abs(machine.points).sum(axis=0)
+        if len(machine.arm_of) == 2:
+            self.labels = self.model.binary(points.shape[1])[:, None] * [-1, 1] + [1, 0]
+        else:
+            self.labels = self.model.binary((points.shape[1], len(machine.arm_of)))
+            self.model.add(self.labels.sum(1) == 1)
+        for high, low in machine.pairs:
+            signs = machine.label_signs * (low == 0)
+            centres, halves = _cover(
+                points, signs, costs[:, :, 1] if len(machine.arm_of) == 2 else None, room
+            )
+            self._boundary(points, centres, halves, self.labels[:, high], self.labels[:, low])
+
+    @property
+    def assignment(self) -> milp.Expression:
+        """points × arms"""
+        treated = self.labels[:, 0]
+        return self.labels if self.machine.rules == 1 else treated
+
+    def _boundary(
+        self, points: Floats, centres: Floats, halves: Floats, above: milp.Expression, below: milp.Expression
+    ) -> None:
+        model, middle, radius = self.model, (centres @ points).T, (halves @ np.abs(points)).T + SLACK
+        box, w = model.binary(len(centres)), model.continuous(len(points), -1, 1)
+        model.add(box.sum() == 1, w >= (centres - halves).T @ box, w <= (centres + halves).T @ box)
+        for side, sign in ((above, 1), (below, -1)):
+            barred = sign * middle + radius < 0
+            big = np.maximum(radius - sign * middle, 0).max(axis=1, initial=0)
+            model.add(side + (barred * 1.0) @ box <= 1)
+            needed = np.flatnonzero((np.abs(middle) <= radius).any(axis=1))
+            model.add((sign * points.T[needed]) @ w + SLACK >= (side[needed] - 1) * big[needed])
+
+    def cut(self, labels: Ints) -> bool:
+        """Exclude labels that no coefficients give, and every other that has one of the same conflicts."""
+        conflicts = list(itertools.islice(self.machine.conflicts(labels), CUTS_PER_ROUND))
+        for some in conflicts:
+            self.model.add(self.labels[some, labels[some]].sum() <= len(some) - 1)
+        return bool(conflicts)
+
+
+def _cover(points: Floats, signs: Floats, costs: Floats | None, room: Floats) -> tuple[Floats, Floats]:
+    """The centres and half-widths of boxes that hold every direction, or with `costs` every wanted one."""
+    faces = np.vstack([np.eye(len(points)), -np.eye(len(points))])
+    faces = faces[faces @ signs >= 0]
+    centres, halves = faces + (faces == 0) * signs / 2, (faces == 0) * (1 - np.abs(signs) / 2)
+    spread, splits = np.abs(points).sum(axis=1), 0
+    while True:
+        if costs is not None:
+            middle, radius = centres @ points, halves @ np.abs(points) + SLACK
+            floors = (middle > radius) @ np.maximum(costs, 0).T + (middle >= -radius) @ np.minimum(costs, 0).T
+            kept = np.all(floors <= room, axis=1)
+            centres, halves = centres[kept], halves[kept]
+        if 2 * len(centres) > (MOST_BOXES if costs is None else MOST_SPLITS) or splits == 6 * (
+            len(points) - 1
+        ):
+            return centres, halves
+        step = np.eye(len(points))[(halves * spread).argmax(axis=1)] * halves / 2
+        centres, halves, splits = (
+            np.vstack([centres - step, centres + step]),
+            np.tile(halves - step, (2, 1)),
+            splits + 1,
+        )

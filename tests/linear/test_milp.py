@@ -1,0 +1,92 @@
+"""The MILP against brute force. Local search would find these optima alone, so half run without it."""
+
+import itertools
+
+import numpy as np
+import pytest
+from scipy.optimize import linprog
+
+import welmax as wm
+from tests.linear.problems import constrain, draw
+from welmax_policies.linear import subproblem
+from welmax_policies.milp import Milp
+
+
+@pytest.fixture(params=["warm", "cold"])
+def offset(request, monkeypatch):
+    if request.param == "warm":
+        return 0
+    monkeypatch.setattr(subproblem, "ascend", lambda *given: None)
+    return 1000
+
+
+@pytest.mark.parametrize(("rules", "count", "most_rows"), [(1, 48, 16), (2, 16, 8)])
+def test_optimum_equals_brute_force(offset, rules, count, most_rows):
+    for seed in range(offset + 100 * rules, offset + 100 * rules + count):
+        case = draw(seed, most_rows)
+        case.settings["rules"] = rules
+        everything, constraints = case.assignments(), []
+        if seed % 3 == 0:
+            constraint, meets = constrain(case, seed, 1 + seed % 2)
+            everything, constraints = everything[meets(everything)], [constraint]
+        if not len(everything):
+            with pytest.raises(wm.InfeasibleError):
+                case.solve(solver="milp", constraints=constraints)
+            continue
+        solution = case.solve(solver="milp", constraints=constraints)
+        assert solution.optimal, seed
+        assert abs(solution.value - case.values(everything).max()) <= case.slack, seed
+
+
+def largest_score_can_give(X, arms):
+    points, unit = np.column_stack([np.ones(len(X)), X]), np.eye(3)
+    rows = [
+        np.kron(unit[b] - unit[a], point)
+        for point, a in zip(points, arms, strict=True)
+        for b in {0, 1, 2} - {a}
+    ]
+    return linprog(np.zeros(len(rows[0])), rows, -np.ones(len(rows)), bounds=(None, None)).success
+
+
+def test_three_arms_equal_brute_force(offset):
+    for seed in range(offset, offset + 10):
+        random = np.random.default_rng(seed)
+        X, rewards = random.integers(4, size=(7, 1 + seed % 2)), random.normal(size=(7, 3))
+        most = 2 if seed % 3 == 0 else 7
+        arms = np.array(list(itertools.product(range(3), repeat=7)))
+        alike = (X[:, None] == X).all(axis=2).argmax(axis=1)
+        arms = arms[(arms == arms[:, alike]).all(axis=1) & ((arms == 2).sum(axis=1) <= most)]
+        values = rewards[np.arange(7), arms].mean(axis=1)
+        best = next(values[k] for k in np.argsort(-values) if largest_score_can_give(X, arms[k]))
+        solution = wm.solve(wm.Linear(), X, rewards, constraints=wm.Budget(share=most / 7, arm=2))
+        assert (solution.solver, solution.optimal) == ("milp", True), seed
+        assert solution.value == pytest.approx(best), seed
+
+
+def test_an_outlier_does_not_hide_the_optimum(offset):
+    solution = wm.solve(wm.Linear(), np.array([[0, 1, 2, 3, 1e6]]).T, [-1, -1, 1, 1, 1], solver="milp")
+    assert solution.optimal
+    assert solution.value == pytest.approx(3 / 5)
+
+
+@pytest.mark.parametrize("arms", [2, 3])
+def test_a_problem_too_large_to_prove_gets_the_planted_rule_and_a_true_bound(arms):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(600, 2))
+    if arms == 2:
+        planted = ((X @ [1, 1] > -0.5) & (X @ [1, -2] < 0.8)).astype(int)
+    else:
+        planted = (X @ [[0, 1, -1], [0, 0.5, 1]] + [0.3, 0, 0]).argmax(axis=1)
+    rewards = np.eye(arms)[planted] + 0.6 * random.normal(size=(600, arms))
+    solution = wm.solve(wm.Linear(rules=4 - arms), X, rewards)
+    assert solution.status == "not proved"
+    assert solution.bound > solution.value >= rewards[np.arange(600), planted].mean() - 1e-12
+    assert "too many" in solution.notes[0]
+
+
+def test_the_model_can_be_exported(tmp_path):
+    X, gains = np.random.default_rng(0).normal(size=(12, 3)), np.resize([1, -1], 12)
+    wm.solve(wm.Linear(), X, gains, solver=Milp(export=tmp_path / "model.lp"))
+    assert (tmp_path / "model.lp").stat().st_size
+    with pytest.raises(wm.InputError, match="a model for each subset"):
+        wm.solve(wm.Linear(max_features=2), X, gains, solver=Milp(export=tmp_path / "model.lp"))
