@@ -88,6 +88,13 @@ def test_finds_the_rule_that_no_price_gives(solver):
     assert str(solution.policy) == "[1] if town is in {b, c}: arm 1\n[2] otherwise: arm 0"
 
 
+def test_loads_that_cancel_within_a_cell_do_not_bar_it():
+    X, weights = pd.DataFrame({"x": 0, "group": [2, 0, 1]}), [1, 0.76974065, 0.68510091]
+    for turn in range(50):
+        solution = wm.solve(wm.Cells(), X, np.ones(3), np.add(weights, turn / 7), wm.Parity("group", 0.1))
+        assert solution.value == pytest.approx(1)
+
+
 def test_knapsack_equals_enumeration_with_loads_of_either_sign():
     beyond_prices = 0
     for seed in range(600):

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,8 @@ import welmax as wm
 from tests.milp.backends import need
 from tests.milp.problems import Case, draw
 from welmax_policies.milp import Milp
-from welmax_policies.tree import milp_plan
+from welmax_policies.tree import milp_plan, relaxations
+from welmax_solvers import milp
 
 
 def sides(column):
@@ -98,7 +100,7 @@ def test_every_start_is_a_solution_of_the_model():
                 formulation = milp_plan.Plan(tree, problem).formulation()
                 for variables, values in formulation.encode(formulation.start):
                     formulation.model.add(variables == values)
-                point = milp_plan.milp.solve(formulation.model).point
+                point = milp.solve(formulation.model).point
                 arms = point(formulation.assignment).argmax(axis=1)[formulation.groups]
                 np.testing.assert_array_equal(arms, formulation.start.assign(problem.X))
                 return wm.Answer(formulation.start, np.inf)
@@ -123,8 +125,16 @@ def planted(rows):
     return Case(table, list("abc"), rewards, np.ones(rows), limits), best.astype(int)
 
 
+def test_slack_parity_beside_a_budget_is_proved_without_the_model(monkeypatch):
+    monkeypatch.setattr(milp_plan, "MAX_ENTRIES", 0)
+    case, _ = planted(600)
+    budget_alone = replace(case, constraints=case.constraints[:1]).solve(wm.Tree(2, case.features))
+    case.check(case.solve(wm.Tree(depth=2), solver=Milp()), budget_alone.value)
+
+
 def test_a_problem_too_large_to_prove_gets_a_good_rule_and_a_tight_bound(monkeypatch):
     monkeypatch.setattr(milp_plan, "MAX_ENTRIES", 1000)
+    monkeypatch.setattr(relaxations, "MAX_BLENDS", 0)
     case, best = planted(600)
     solution = case.solve(wm.Tree(depth=2), solver=Milp())
     assert solution.status == "not proved"
@@ -133,6 +143,7 @@ def test_a_problem_too_large_to_prove_gets_a_good_rule_and_a_tight_bound(monkeyp
 
 
 def test_an_interrupt_keeps_the_start_and_warns_of_a_long_search(monkeypatch):
+    monkeypatch.setattr(relaxations, "MAX_BLENDS", 0)
     case, best = planted(600)
     monkeypatch.setattr(
         wm.Control, "say", lambda control, message: "hours" in message and control.interrupt.set()

@@ -10,7 +10,7 @@ import numpy as np
 import welmax as wm
 from welmax_policies.milp.formulation import Formulation, Value, group_sums
 from welmax_solvers import milp
-from welmax_solvers.headcount import tight_limits
+from welmax_solvers.headcount import in_whole_units
 from welmax_solvers.milp.reader import Reader
 
 MAX_EXCLUSIONS = 50
@@ -66,9 +66,11 @@ class _Search:
         self.gains = group_sums(problem.gains, self.groups, size)
         self.loads = group_sums(problem.loads, self.groups, size)
         self.model.maximise(self.assignment * self.gains)
-        if len(problem.limits):
-            loads = self.loads.reshape(len(problem.limits), -1)
-            self.model.add(loads @ self.assignment.reshape(-1) <= tight_limits(problem.loads, problem.limits))
+        for load, limit in zip(problem.loads, problem.limits, strict=True):
+            # Summed as counts, loads that cancel leave no rounding error to breach a rounded-down limit.
+            counts, most, unit = in_whole_units(load, limit)
+            row = unit * group_sums(counts, self.groups, size).ravel()
+            self.model.add(row @ self.assignment.reshape(-1) <= unit * most)
         self.best: wm.Rule | None = None
         self.value, self.bound = -math.inf, float(self.gains.max(axis=1).sum())
         self.exclusions, self.tightened = 0, False

@@ -45,7 +45,7 @@ def solve(
     watch = _Watch(monitor, improved, trust_bounds=not partial)
     highs.cbMipImprovingSolution.subscribe(watch.found)
     highs.cbMipInterrupt.subscribe(watch.poll)
-    if not watch.run(highs.run):
+    if not watch.run(highs):
         return Reply("limit", watch.values, watch.bound)
 
     status, info = highs.getModelStatus().name, highs.getInfo()
@@ -77,16 +77,19 @@ class _Watch:
         self.failure: BaseException | None = None
         self.stopping = self.left = False
 
-    def run(self, work: Callable[[], Any]) -> bool:
+    def run(self, highs: Any) -> bool:
         """Whether the run ended. It gets a fresh thread, since HiGHS fixes its thread count per caller."""
         pool = futures.ThreadPoolExecutor(1)
-        job = pool.submit(work)
+        job = pool.submit(highs.run)
         pool.shutdown(wait=False)
         try:
             while not (futures.wait([job], 0.05).done or self.monitor.stopped()):
                 pass
         finally:
-            self.stopping = not job.done()
+            if not job.done():
+                # Presolve and the first relaxation call no callback, but they do look at the clock.
+                self.stopping = True
+                highs.setOptionValue("time_limit", 0.0)
         self.left = not futures.wait([job], PATIENCE).done
         if self.failure:
             raise self.failure
