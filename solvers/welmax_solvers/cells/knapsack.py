@@ -110,7 +110,7 @@ def _search_order(loss: Floats, load: Floats) -> Ints:
     loss, load, place = loss[order], load[order], np.arange(len(order))
     opens = np.append(True, (loss[1:] != loss[:-1]) | (load[1:] != load[:-1]))
     turn = place - np.maximum.accumulate(place * opens)
-    return np.take(order, np.lexsort((turn, loss)))
+    return np.asarray(order[np.lexsort((turn, loss))], dtype=np.intp)
 
 
 def _undominated(gain: Floats, load: Floats) -> Ints:

@@ -80,6 +80,8 @@ class TreeModel:
         uses, sends, picks = np.zeros(self.uses.shape), np.zeros(self.sends.shape), np.zeros(self.picks.shape)
 
         def place(node: Node, t: int) -> None:
+            left: Node
+            right: Node
             if not isinstance(node, Fork):
                 if t >= self.nodes:
                     picks[t - self.nodes, node] = 1
