@@ -36,11 +36,15 @@ class Tree(wm.PolicyClass):
         """The most points that the trees could shatter, by counting the trees that differ on them."""
 
         def log2_trees(points: int) -> float:
-            # Missing values can go to either side of each threshold.
-            thresholds = 2 * min(points, self.max_bins or points)
-            splits = sum(2 ** min(len(c.levels), points) if c.categorical else thresholds for c in columns)
-            leaves: int = 2**self.depth
-            return leaves + (leaves - 1) * math.log2(max(1, splits))
+            subsets = sum(2 ** min(len(c.levels), points) for c in columns if c.categorical)
+            numbers = sum(not c.categorical for c in columns)
+            bits: float = 2**self.depth  # an arm for each leaf
+            for nodes in (2**level for level in range(self.depth)):
+                # A level's nodes share the points, and have the most choices when they share them evenly.
+                # Missing values can go to either side of each threshold.
+                thresholds = 2 * min(points / nodes, self.max_bins or points)
+                bits += nodes * math.log2(1 + subsets + math.ceil(numbers * thresholds))
+            return bits
 
         points = max(1, rows)
         while points > (most := int(log2_trees(points))):
