@@ -22,7 +22,7 @@ BEST_PEER = {
     "iv_additive": 0.104466,
     "iv_product": 0.158412,
 }
-TUNED_ON = ["rectangle", "slope", "three_arms", "iv_additive", "threshold", "skewed", "same_for_all", "discrete", "four_arms"]
+TUNED_ON = {"rectangle", "slope", "three_arms", "iv_additive", *list(MORE_DESIGNS)[:5]}
 
 
 def study_of(data):

@@ -42,7 +42,7 @@ class Solver(ABC):
     def parts(self, policy_class: Any, problem: Problem, workers: int) -> "Sequence[Solver]":
         """Solvers that between them search the whole class, for a cluster to run side by side.
 
-        The best of their rules wins; among equals, the one with the fewest segments, then the first.
+        The best of their rules wins; among equals, the fewest segments, then the fewest treated, then the first.
         """
         return [self]
 

@@ -16,7 +16,7 @@ from welmax.study.folds import Folds
 from welmax.study.study import Study, check_study
 from welmax.workers import Reporter, Workers
 
-DEFAULT_CAUTION = 0.75
+DEFAULT_CAUTION = 0.5
 FEWEST_SHARED_FOLDS = 4
 """The outer loop and the selection each leave out a fold, and cross-fitting needs two more."""
 

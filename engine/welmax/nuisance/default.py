@@ -11,6 +11,7 @@ from welmax.arrays import Floats
 from welmax.lots import draw_lots
 from welmax.nuisance.basis import Basis
 from welmax.nuisance.boosting import boost
+from welmax.nuisance.boxes import Boxes
 from welmax.nuisance.lasso import Lasso
 from welmax.study.observations import Observations
 
@@ -24,30 +25,33 @@ def fit_means(data: Observations, arms: int) -> Predictor:
     """E[y | X, assigned]: a part that the arms share, then each arm's departure from it."""
     data = _thinned(data, arms)
     indicators = data.indicators(arms)
-    basis = Basis(data.X, (data.weights * (data.y - np.average(data.y, weights=data.weights)))[:, None])
+    weighted = indicators * data.weights[:, None]
+    targets = weighted * (data.y[:, None] - data.y @ weighted / weighted.sum(axis=0))
+    basis = Basis(data.X, targets)
     ranks = basis.ranks(data.X)
-    terms = basis.terms(data.X, ranks)
-    count = terms.shape[1]
+    boxes = Boxes(ranks, targets)
+    with_arms = np.vstack([basis.terms(data.X, ranks).T, boxes.terms(ranks).T, indicators[:, 1:].T]).T
+    hurdles = np.concatenate([basis.hurdles, boxes.hurdles, np.full(arms - 1, 0.1)])
+    smooth, count = len(basis.hurdles), len(hurdles) - (arms - 1)
+    terms = with_arms[:, :count]
 
-    with_arms = np.hstack([terms, indicators[:, 1:]]) if arms > 1 else terms
-    hurdles = np.concatenate([basis.hurdles, np.full(arms - 1, 0.1)])
     shared = Lasso(with_arms, hurdles, data.weights, data.clusters).fit(data.y)
     slopes, intercepts = np.tile(shared.slopes[:count, None], arms), np.full(arms, shared.intercept)
     residuals = data.y - shared.intercept - terms @ shared.slopes[:count]
     for arm in range(arms if arms > 1 else 0):
         rows = np.flatnonzero(data.assigned == arm)
         clusters = None if data.clusters is None else data.clusters[rows]
-        own = Lasso(terms[rows], basis.hurdles, data.weights[rows], clusters).fit(residuals[rows])
+        own = Lasso(terms[rows], hurdles[:count], data.weights[rows], clusters).fit(residuals[rows])
         slopes[:, arm] += own.slopes
         intercepts[arm] += own.intercept
         residuals[rows] -= own.intercept + terms[rows] @ own.slopes
 
     rest = boost(np.hstack([ranks, indicators[:, 1:]]), residuals, data.weights, data.units())
-    used = np.flatnonzero(slopes.any(axis=1))
+    used = np.flatnonzero(slopes[:smooth].any(axis=1))
 
     def predict(X: Floats) -> Floats:
         ranks = basis.ranks(X)
-        means = intercepts + basis.terms(X, ranks, used) @ slopes[used]
+        means = intercepts + basis.terms(X, ranks, used) @ slopes[used] + boxes.terms(ranks) @ slopes[smooth:]
         for arm, indicator in enumerate(np.eye(arms)[:, 1:] if rest.rounds else ()):
             means[:, arm] += rest(np.hstack([ranks, np.tile(indicator, (len(X), 1))]))
         return np.asarray(means)

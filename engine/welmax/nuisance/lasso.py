@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
+from sklearn import config_context
 from sklearn.linear_model import lasso_path
 
 from welmax.arrays import Floats, Ints
@@ -64,6 +65,7 @@ class Lasso:
         variance = np.maximum(variance, 0.5 * (weighted @ weighted) * self._variances)
         return np.asarray(np.sqrt(variance * n / max(1, n - 2 * fitted)) + 1e-7)
 
+    @config_context(skip_parameter_validation=True)  # it would take longer than the solve
     def _solve(self, moments: Floats, penalties: Floats, start: Floats) -> Floats:
         if not start.any() and np.all(np.abs(moments) <= penalties):
             return start

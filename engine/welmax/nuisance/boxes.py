@@ -1,0 +1,31 @@
+"""Terms for sharp interactions, which curves can only blur: the nodes of a small tree."""
+
+import numpy as np
+from sklearn import config_context
+from sklearn.tree import DecisionTreeRegressor
+
+from welmax.arrays import Floats
+
+LEAVES = 6
+MOST_ROWS = 3_000
+HURDLE = 3.5
+"""The t-value that a box must pass. It is high, since the tree searched for it."""
+
+
+class Boxes:
+    @config_context(skip_parameter_validation=True)
+    def __init__(self, ranks: Floats, targets: Floats) -> None:
+        step = 1 + len(ranks) // MOST_ROWS
+        tree = DecisionTreeRegressor(max_leaf_nodes=LEAVES, min_samples_leaf=20, random_state=0)
+        self._tree = tree.fit(ranks[::step], targets[::step] / (targets.std() or 1)).tree_
+        self.hurdles = np.full(self._tree.node_count - 1, HURDLE)
+
+    def terms(self, ranks: Floats) -> Floats:
+        """People × boxes: 1 inside, 0 outside."""
+        tree = self._tree
+        inside = np.ones((tree.node_count, len(ranks)), dtype=np.bool_)
+        for node in np.flatnonzero(tree.children_left > 0):  # parents come before their children
+            left = ranks[:, tree.feature[node]] <= tree.threshold[node]
+            inside[tree.children_left[node]] = inside[node] & left
+            inside[tree.children_right[node]] = inside[node] & ~left
+        return inside[1:].T.astype(np.float64)
