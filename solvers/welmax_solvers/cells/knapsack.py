@@ -106,15 +106,16 @@ def _close_gap(
 
 def _search_order(loss: Floats, load: Floats) -> Ints:
     """By loss. Among ties, cells of each load take turns, so that an exact fit is found early."""
-    order = np.lexsort((load, loss))
+    order: Ints = np.lexsort((load, loss))
     loss, load, place = loss[order], load[order], np.arange(len(order))
     opens = np.append(True, (loss[1:] != loss[:-1]) | (load[1:] != load[:-1]))
     turn = place - np.maximum.accumulate(place * opens)
-    return np.asarray(order[np.lexsort((turn, loss))], dtype=np.intp)
+    return order[np.lexsort((turn, loss))]
 
 
 def _undominated(gain: Floats, load: Floats) -> Ints:
     """The states that no lighter one matches, by rising load and so by rising gain."""
-    order = np.argsort(load, kind="stable")
+    order: Ints = np.argsort(load, kind="stable")
     order = order[np.append(True, gain[order[1:]] > np.maximum.accumulate(gain[order])[:-1])]
-    return order[np.append(load[order[1:]] > load[order[:-1]], True)]
+    last_of_load: NDArray[np.bool_] = np.append(load[order[1:]] > load[order[:-1]], True)
+    return order[last_of_load]
