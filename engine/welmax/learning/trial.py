@@ -19,9 +19,6 @@ from welmax.learning.procedure import Procedure, Winner
 from welmax.scoring.crossfit import net_rewards
 from welmax.study.folds import Sample, Split, rows_of
 
-DISAGREEMENT = 1.0
-"""The weight, in the variance, of the disagreement between the returned rule and the folds' rules."""
-
 
 @dataclass(frozen=True)
 class Trial:
@@ -117,7 +114,7 @@ class Trial:
         # Where the rule changes with the rows, the folds' estimates are correlated and the returned rule's
         # gain differs from theirs. Both errors scale with the welfare at stake where the rules disagree.
         disagreement = evidence.values(returned - (allocation - comparator_by_fold))
-        extra = DISAGREEMENT * evidence.sampling.variance(disagreement) if disagreement.any() else 0.0
+        extra = evidence.sampling.variance(disagreement) if disagreement.any() else 0.0
         return evidence.gain(allocation, comparator_by_fold, extra)
 
     def _untargeted(self, sample: Sample, rows: Ints) -> Floats:
