@@ -45,11 +45,46 @@ def best_value(table, gains, depth, min_leaf=1, loads=None, limit=0.0):
     return max((gain for load, gain in options(2 ** len(table) - 1, depth) if load <= limit), default=-np.inf)
 
 
-def draw_table(rng, rows, features, few_values=False):
+def best_total(table, gains, depth, min_leaf=1, loads=None, limit=0.0):
+    """The same by matrix products, for more rows. It takes a limit at depth 2 only."""
+    masks = np.array([[mask >> row & 1 for row in range(len(table))] for mask in splits(table)], bool)
+    masks = masks.reshape(-1, len(table))
+    matrix = masks.astype(float)
+
+    def legal(node):
+        left = matrix @ node
+        return np.minimum(left, node.sum() - left) >= min_leaf
+
+    def stumps(node, amounts):
+        """The totals of all leaves and legal stumps."""
+        whole, left = amounts[node].sum(axis=0), (matrix @ (amounts * node[:, None]))[legal(node)]
+        return np.append(whole, left[:, :, None] + (whole - left)[:, None, :])
+
+    def best(node, depth):
+        if depth == 1:
+            return stumps(node, gains).max()
+        lefts = np.unique(masks[legal(node)] & node, axis=0)
+        return max(
+            [gains[node].sum(axis=0).max()] + [best(a, depth - 1) + best(node ^ a, depth - 1) for a in lefts]
+        )
+
+    def best_within(left):
+        order = np.argsort(others := stumps(~left, loads))
+        reachable = np.append(-np.inf, np.maximum.accumulate(stumps(~left, gains)[order]))
+        room = np.searchsorted(others[order], limit - stumps(left, loads), "right")
+        return (stumps(left, gains) + reachable[room]).max()
+
+    everyone = np.ones(len(table), bool)
+    return (
+        best(everyone, depth) if loads is None else max(map(best_within, [everyone, *masks[legal(everyone)]]))
+    )
+
+
+def draw_table(rng, rows, features):
     """Ties, duplicates, constants, gaps, categories and extreme scales."""
     columns = {}
     for name in "abcdefgh"[:features]:
-        kind = rng.choice(["binary", "discrete", "text", "constant", "real", "real", "real"][: 4 if few_values else 7])
+        kind = rng.choice(["binary", "discrete", "text", "constant", "real", "real", "real"])
         column = pd.Series(
             {
                 "binary": rng.random(rows).round(),

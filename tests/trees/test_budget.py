@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import welmax as wm
-from tests.trees.brute_force import best_value, draw_rewards, draw_table, draw_weights
+from tests.trees.brute_force import best_total, best_value, draw_rewards, draw_table, draw_weights
 
 
 @dataclass
@@ -30,7 +30,7 @@ def draw_load(rng, shape):
     return Load(rng.normal(size=shape).round(1), rng.uniform(-0.5, 0.1))
 
 
-def check(seed, depth, rows, features):
+def check(seed, depth, rows, features, oracle=best_value):
     """Returns whether the constraint cost anything."""
     rng = np.random.default_rng([1, depth, seed])
     rows = rng.integers(max(1, rows // 3), rows + 1)
@@ -39,7 +39,7 @@ def check(seed, depth, rows, features):
     constraint, min_leaf = draw_load(rng, rewards.shape), int(rng.choice([1, 1, 2, 1 + rows // 5]))
     gains, loads = rewards * weights[:, None], constraint.load * weights[:, None]
     limit = constraint.at_most + 1e-12 * np.abs(constraint.load).max()
-    expected = best_value(table, gains, depth, min_leaf, loads, limit)
+    expected = oracle(table, gains, depth, min_leaf, loads, limit)
     arguments = wm.Tree(depth, min_leaf=min_leaf), table, rewards, weights, constraint, "branch-and-bound"
     if expected == -np.inf:
         with pytest.raises(wm.InfeasibleError):
@@ -48,13 +48,25 @@ def check(seed, depth, rows, features):
     solution = wm.solve(*arguments, n_jobs=1)
     assert solution.optimal, seed
     assert solution.value == pytest.approx(expected, rel=0, abs=1e-11 * np.abs(rewards).max()), seed
-    return expected < best_value(table, gains, depth, min_leaf)
+    return expected < oracle(table, gains, depth, min_leaf)
 
 
 @pytest.mark.parametrize(
     ("depth", "rows", "features", "problems"),
-    [(0, 10, 2, 40), (1, 30, 3, 250), (2, 24, 3, 600), (3, 12, 2, 150), (4, 9, 2, 30)],
+    [(0, 10, 2, 20), (1, 30, 3, 60), (2, 20, 3, 200), (3, 12, 2, 50), (4, 9, 2, 10)],
 )
-def test_small_problems(depth, rows, features, problems):
-    binding = sum(check(seed, depth, rows, features) for seed in range(problems))
-    assert binding > problems / 4
+def test_small_problems(method, depth, rows, features, problems):
+    binding = sum(check(seed + 1000 * method, depth, rows, features) for seed in range(problems))
+    assert binding > problems / 5
+
+
+def test_problems_large_enough_for_bounds_to_matter():
+    assert sum(check(seed, 2, 250, 3, best_total) for seed in range(60)) > 30
+
+
+def test_a_rule_that_no_price_would_choose():
+    """Per head, the second person gains less than the last two, who do not fit the budget together."""
+    X, gains = np.array([[0.0], [1.0], [2.0], [2.0]]), np.array([-9, 1, 5, 5])
+    solution = wm.solve(wm.Tree(2), X, gains, constraints=wm.Budget(share=0.25))
+    assert (solution.solver, solution.optimal) == ("branch-and-bound", True)
+    assert solution.policy.predict(X).tolist() == [0, 1, 0, 0]

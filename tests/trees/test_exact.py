@@ -1,28 +1,79 @@
-"""The branch-and-bound solver against brute force."""
+"""The branch-and-bound solver against brute force, by each of its methods."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import welmax as wm
-from tests.trees.brute_force import best_value, draw_rewards, draw_table, draw_weights
+from tests.trees.brute_force import best_total, best_value, draw_rewards, draw_table, draw_weights
 
 
-def check(seed, depth, rows, features, few_values=False):
-    rng = np.random.default_rng([depth, seed])
-    rows = rng.integers(1, rows + 1)
-    table = draw_table(rng, rows, rng.integers(1, features + 1), few_values)
+def check(seed, depth, rows, features, oracle):
+    rng = np.random.default_rng([depth, rows, seed])
+    rows = rng.integers(1 + rows // 2 * (seed % 4 > 0), rows + 1)
+    table = draw_table(rng, rows, rng.integers(1, features + 1))
     rewards, weights = draw_rewards(rng, rows), draw_weights(rng, rows)
-    min_leaf = int(rng.choice([1, 1, 2, 1 + rows // 5]))
+    min_leaf = int(rng.choice([1, 1, 2, 1 + rows // 6]))
     solution = wm.solve(wm.Tree(depth, min_leaf=min_leaf), table, rewards, weights, n_jobs=1)
-    expected = best_value(table, rewards * weights[:, None], depth, min_leaf)
+    expected = oracle(table, rewards * weights[:, None], depth, min_leaf)
     assert solution.optimal, seed
     assert solution.value == pytest.approx(expected, rel=0, abs=1e-11 * np.abs(rewards).max()), seed
 
 
 @pytest.mark.parametrize(
     ("depth", "rows", "features", "problems"),
-    [(0, 10, 2, 50), (1, 30, 3, 450), (2, 24, 3, 900), (3, 14, 3, 400), (4, 11, 3, 150), (5, 10, 2, 50)],
+    [(0, 10, 2, 20), (1, 30, 3, 100), (2, 24, 3, 300), (3, 14, 3, 200), (4, 11, 3, 60), (5, 10, 2, 20)],
 )
-def test_small_problems(depth, rows, features, problems):
+def test_small_problems(method, depth, rows, features, problems):
     for seed in range(problems):
-        check(seed, depth, rows, features)
+        check(seed + 1000 * method, depth, rows, features, best_value)
+
+
+@pytest.mark.parametrize(
+    ("depth", "rows", "features", "problems"), [(2, 300, 4, 40), (3, 60, 3, 20), (4, 24, 2, 6)]
+)
+def test_problems_large_enough_for_bounds_to_matter(method, depth, rows, features, problems):
+    for seed in range(problems):
+        check(seed + 1000 * method, depth, rows, features, best_total)
+
+
+@pytest.mark.parametrize("effect", [0, 1, 5])
+def test_long_axes_where_almost_every_cut_is_as_good(effect):
+    """With one feature, depth 2 makes any four runs, and a dynamic programme finds the best."""
+    for seed in range(4):
+        gains = np.random.default_rng(seed).normal(effect, 2, 6000)
+        sums = np.array([np.zeros(len(gains) + 1), np.append(0, gains.cumsum())])
+        best = sums.max(axis=0)
+        for _ in range(3):
+            runs = sums + np.maximum.accumulate(best - sums, axis=1)
+            best = runs.max(axis=0)
+        solution = wm.solve(wm.Tree(2), np.arange(6000.0)[:, None], gains)
+        assert solution.optimal
+        assert solution.value * 6000 == pytest.approx(best[-1], rel=1e-11)
+
+
+@pytest.mark.parametrize(("depth", "levels"), [(1, 14), (2, 10), (3, 7)])
+def test_every_subset_of_a_category(depth, levels):
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        rows = 16 if depth == 3 else 40
+        table = pd.DataFrame(
+            {"a": [f"level {k % levels}" for k in rng.permutation(rows)], "b": rng.random(rows) < 0.5}
+        )
+        rewards = rng.normal(size=(rows, 2 + seed))
+        solution = wm.solve(wm.Tree(depth), table, rewards)
+        assert solution.optimal
+        assert solution.value == pytest.approx(best_total(table, rewards / rows, depth), rel=1e-11)
+
+
+def test_values_that_differ_only_in_their_last_bits():
+    rng = np.random.default_rng(0)
+    for rows in 5, 40, 3000:
+        steps, gains = rng.permutation(rows), rng.normal(size=rows)
+        close = np.where(steps % 2, -1, 1) * (1 + steps * np.finfo(float).eps)
+        expected = wm.solve(wm.Tree(2), np.argsort(np.argsort(close))[:, None], gains).value
+        assert wm.solve(wm.Tree(2), close[:, None], gains).value == pytest.approx(expected, rel=1e-12)
+
+
+def test_the_two_zeros_are_one_value():
+    assert wm.solve(wm.Tree(1), np.array([[-0.0], [0.0]]), [1, -1]).value == 0

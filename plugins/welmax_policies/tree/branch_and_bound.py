@@ -28,7 +28,9 @@ class BranchAndBound(wm.Solver):
         from welmax_solvers.trees.solve import Outcome, solve
 
         def answer(outcome: Outcome) -> wm.Answer:
-            rule = None if outcome.tree is None else to_rule(outcome.tree, outcome.axes, policy_class, problem)
+            rule = (
+                None if outcome.tree is None else to_rule(outcome.tree, outcome.axes, policy_class, problem)
+            )
             notes = _notes(policy_class, problem, outcome.skipped)
             return wm.Answer(rule, outcome.bound, outcome.finished, notes)
 

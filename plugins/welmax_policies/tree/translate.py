@@ -7,14 +7,14 @@ from numpy.typing import NDArray
 
 import welmax as wm
 from welmax_policies.tree.rule import Leaf, Split, TreeRule
-from welmax_solvers.trees.axes import Axes
 from welmax_solvers.trees.tree import Fork, Node
 
 if TYPE_CHECKING:
     from welmax_policies.tree.policy_class import Tree
+    from welmax_solvers.trees.axes import Axes
 
 
-def to_rule(tree: Node, axes: Axes, policy_class: "Tree", problem: wm.Problem) -> TreeRule:
+def to_rule(tree: Node, axes: "Axes", policy_class: "Tree", problem: wm.Problem) -> TreeRule:
     """Splits that leave a side empty, or that give both sides one arm, are dropped."""
 
     def translate(node: Node, rows: NDArray[np.int32]) -> Split | Leaf:

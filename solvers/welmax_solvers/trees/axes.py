@@ -4,16 +4,18 @@ A number is one axis of ranks, or two if some values are missing: they come last
 other. A category is a set of axes whose cuts give each subset of its levels once.
 """
 
+import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from welmax_solvers.trees.agenda import side_by_side
+from welmax_solvers.trees.ranks import rank
 from welmax_solvers.trees.tree import Fork, Node, assign
 
 Floats: TypeAlias = NDArray[np.float64]
@@ -75,48 +77,57 @@ def prepare(
     rows, categories = len(X), max(1, sum(categorical))
     while exact_levels > 3 and _count_chains(exact_levels) * categories * rows > _MOST_CODES:
         exact_levels -= 1
+    codes, order = np.empty((2, X.shape[1], rows), np.int32)
     partial = []
 
-    def of_feature(feature: int) -> list[tuple[Codes, Codes, int, int]]:
+    def of_feature(feature: int) -> list[_Axis]:
         if stopped():
             return []
-        x = np.ascontiguousarray(X[:, feature])
+        x, own = X[:, feature], _Axis(codes[feature], order[feature], feature)
+        rank(x, own.codes, own.order)
         if not categorical[feature]:
-            return [(*axis, feature, ANYWHERE) for axis in _number_axes(x, max_bins)]
-        level, order = _ranks(np.nan_to_num(x, nan=-1))
-        levels = int(level[order[-1]]) + 1
-        if levels > exact_levels:
+            return _number_axes(x, own, max_bins)
+        if own.size <= 2:
+            return [own]
+        if own.size > exact_levels:
             partial.append(feature)
-        role = ABOVE_LAST if unordered and levels > 3 else ANYWHERE
-        rankings = _chains(levels) if levels <= exact_levels else _rankings(level, gains)
-        axes = [(*_ranks(ranking[level]), feature, role) for ranking in rankings]
-        return [*axes, (level, order, feature, UNORDERED)] if role == ABOVE_LAST else axes
+        role = ABOVE_LAST if unordered and own.size > 3 else ANYWHERE
+        rankings = _chains(own.size) if own.size <= exact_levels else _rankings(own.codes, gains)
+        axes = [_Axis(*np.empty((2, rows), np.int32), feature, role) for _ in rankings]
+        for axis, ranking in zip(axes, rankings, strict=True):
+            rank(ranking.take(own.codes), axis.codes, axis.order)
+        return [*axes, own._replace(role=UNORDERED)] if role == ABOVE_LAST else axes
 
     each = side_by_side(of_feature, range(X.shape[1]), threads if X.size >= _WORTH_THREADS else 1)
-    found = [axis for axes in each for axis in axes if axis[0][axis[1][-1]] > 0]
-    codes, orders, features, roles = (np.array([axis[k] for axis in found], np.int32) for k in range(4))
-    return Axes(codes.reshape(-1, rows), orders.reshape(-1, rows), features, roles, tuple(sorted(partial)))
+    found = [axis for axes in each for axis in axes if axis.size > 1]
+    if len(found) != len(codes) or any(axis.codes.base is not codes.base for axis in found):
+        codes = np.array([axis.codes for axis in found], np.int32).reshape(-1, rows)
+        order = np.array([axis.order for axis in found], np.int32).reshape(-1, rows)
+    features = np.array([axis.feature for axis in found], np.int32)
+    return Axes(
+        codes, order, features, np.array([axis.role for axis in found], np.int32), tuple(sorted(partial))
+    )
 
 
-def _ranks(x: Floats | Codes) -> tuple[Codes, Codes]:
-    """Dense ranks, with all NaN sharing the last, and the order that sorts them."""
-    order = np.argsort(x)
-    rising = x.take(order)
-    steps = (rising[1:] != rising[:-1]) & (rising[:-1] == rising[:-1])
-    codes = np.zeros(len(x), np.int32)
-    codes[order[1:]] = np.arange(1, len(x), dtype=np.int32) if steps.all() else steps.cumsum(dtype=np.int32)
-    return codes, order.astype(np.int32)
+class _Axis(NamedTuple):
+    codes: Codes
+    order: Codes
+    feature: int
+    role: int = ANYWHERE
+
+    @property
+    def size(self) -> int:
+        return int(self.codes[self.order[-1]]) + 1
 
 
-def _number_axes(x: Floats, max_bins: int | None) -> Iterator[tuple[Codes, Codes]]:
-    codes, order = _ranks(x)
-    known = len(x) - (int(np.isnan(x).sum()) if math.isnan(x[order[-1]]) else 0)
-    values = int(codes[order[known - 1]]) + 1 if known else 0
+def _number_axes(x: Floats, axis: _Axis, max_bins: int | None) -> list[_Axis]:
+    gaps = int(np.isnan(x).sum()) if math.isnan(x[axis.order[-1]]) else 0
+    values = axis.size - (gaps > 0)
     if max_bins is not None and values > max_bins:
-        codes = _bins(np.bincount(codes)[:values], max_bins)[codes]
-    yield codes, order
-    if values > 1 and known < len(x):
-        yield np.where(np.isnan(x), 0, codes + 1), np.roll(order, -known)
+        axis.codes[:] = _bins(np.bincount(axis.codes)[:values], max_bins).take(axis.codes)
+    if values < 2 or not gaps:
+        return [axis]
+    return [axis, _Axis(np.where(np.isnan(x), 0, axis.codes + 1), np.roll(axis.order, gaps), axis.feature)]
 
 
 def _bins(counts: NDArray[np.intp], most: int) -> Codes:
@@ -124,32 +135,33 @@ def _bins(counts: NDArray[np.intp], most: int) -> Codes:
 
     Each quantile moves to the nearest gap between values, so a column of mostly one value keeps a split.
     """
-    gaps = counts.cumsum()[:-1]
-    quantiles = np.arange(1, most) * (counts.sum() / most)
-    nearest = np.searchsorted((gaps[1:] + gaps[:-1]) / 2, quantiles)
-    opens = np.zeros(len(counts) + 1, np.int32)
-    opens[nearest + 1] = opens[-1] = 1
-    return opens.cumsum(dtype=np.int32)
+    ends = counts.cumsum()
+    quantiles = np.arange(1, most) * int(ends[-1]) // most
+    holding = np.searchsorted(ends, quantiles)
+    nearest = holding + (2 * (ends[holding] - quantiles) <= counts[holding])
+    starts = np.unique([0, *nearest.clip(1, len(counts) - 1), len(counts), len(counts) + 1])
+    return np.arange(len(starts) - 1, dtype=np.int32).repeat(np.diff(starts))
 
 
 def _count_chains(levels: int) -> int:
     return math.comb(levels - 1, (levels - 1) // 2)
 
 
-def _chains(levels: int) -> Iterator[Codes]:
+@functools.cache
+def _chains(levels: int) -> list[Floats]:
     """Rankings whose cuts give each split once: symmetric chains of subsets, with one level held right."""
     chains: list[list[frozenset[int]]] = [[frozenset()]]
     for level in range(levels - 1):
         longer = [[*chain, chain[-1] | {level}] for chain in chains]
         chains = longer + [[subset | {level} for subset in chain[:-1]] for chain in chains if len(chain) > 1]
-    for chain in chains:
-        yield np.array([sum(level not in subset for subset in chain) for level in range(levels)], np.int32)
+    return [
+        np.array([sum(k not in subset for subset in chain) for k in range(levels)], float) for chain in chains
+    ]
 
 
-def _rankings(level: Codes, gains: Floats) -> Iterator[Floats]:
+def _rankings(level: Codes, gains: Floats) -> list[Floats]:
     """The levels by mean advantage of one arm over another, for pairs of the arms that are best overall."""
     means = np.array([np.bincount(level, gain) for gain in gains.T]) / np.bincount(level)
     arms = np.argsort(-gains.sum(axis=0), kind="stable")
     pairs = ((one, other) for k, one in enumerate(arms) for other in arms[:k])
-    for one, other in itertools.islice(pairs, _MOST_RANKINGS):
-        yield means[one] - means[other]
+    return [means[one] - means[other] for one, other in itertools.islice(pairs, _MOST_RANKINGS)]

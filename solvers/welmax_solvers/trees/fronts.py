@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from welmax_solvers.jit import kernel
+from welmax_solvers.trees.compiling import inner, kernel
 from welmax_solvers.trees.stump import totals
 from welmax_solvers.trees.table import Rows, Table, Wholes
 from welmax_solvers.trees.tree import NEVER, Fork, Node
@@ -37,7 +37,11 @@ class Front(NamedTuple):
 
     @classmethod
     def union(cls, fronts: Sequence[Self]) -> Self:
-        lines = [(*line[:3], k, place) for k, f in enumerate(fronts) for place, line in enumerate(f.points.tolist())]
+        lines = [
+            (*line[:3], k, place)
+            for k, f in enumerate(fronts)
+            for place, line in enumerate(f.points.tolist())
+        ]
         points = np.array(lines, np.int64).reshape(-1, 5)
         return cls.of(points, lambda line: fronts[line[3]].at(line[4]))
 
@@ -52,21 +56,24 @@ def best_pair(left: Front, right: Front, limit: int) -> tuple[int, int, int]:
 
 def joined(axis: int, cut: int, left: Front, right: Front, table: Table, limit: int, allowance: int) -> Front:
     """The front of a split."""
-    points = _collect(lambda steps, out: _pairs(table, left.points, right.points, limit, allowance, steps, out))
+    points = _collect(
+        lambda steps, out: _pairs(table, left.points, right.points, limit, allowance, steps, out)
+    )
     return Front.of(points, lambda line: Fork(axis, cut, left.at(line[3]), right.at(line[4])))
 
 
 def stumps(
-    table: Table, ledger: Ledger, rows: Rows, order: Rows, axes: Wholes, min_leaf: int, allowance: int
-) -> tuple[Front, Wholes]:
+    table: Table, ledger: Ledger, rows: Rows, order: Rows, axes: range, min_leaf: int, allowance: int
+) -> Front:
     """The front of the leaves and stumps whose priced loss, the one in `table`, is within `allowance`.
 
-    `order` has the lines of `rows` for `axes`. Also returns each axis's least priced loss, leaves included.
+    `order` has the lines of `rows` for `axes` only.
     """
     whole = totals(ledger.load, rows), totals(ledger.loss, rows), totals(table.loss, rows)
-    floors = np.empty(len(axes) + 1, np.int64)
-    points = _collect(lambda steps, out: _stumps(table, ledger, order, axes, whole, min_leaf, allowance, floors, steps, out))
-    return Front.of(points, lambda line: Fork(*line[3:]) if line[3] >= 0 else line[5]), floors
+    points = _collect(
+        lambda steps, out: _stumps(table, ledger, order, axes.start, whole, min_leaf, allowance, steps, out)
+    )
+    return Front.of(points, lambda line: Fork(*line[3:]) if line[3] >= 0 else line[5])
 
 
 def _collect(fill: Callable[[Wholes, Wholes], int]) -> Wholes:
@@ -77,7 +84,7 @@ def _collect(fill: Callable[[Wholes, Wholes], int]) -> Wholes:
     return out[:count]
 
 
-@kernel
+@inner
 def _admit(steps: Wholes, limit: int, load: int, loss: int) -> bool:
     """A quick test that drops most beaten points. `steps` has the least loss seen below each band of loads."""
     if load > limit:
@@ -92,7 +99,7 @@ def _admit(steps: Wholes, limit: int, load: int, loss: int) -> bool:
     return True
 
 
-@kernel
+@inner
 def _keep(out: Wholes, count: int, point: tuple[int, ...]) -> int:
     for entry in range(len(point) if count < len(out) else 0):
         out[count, entry] = point[entry]
@@ -104,26 +111,23 @@ def _stumps(
     table: Table,
     ledger: Ledger,
     order: Rows,
-    axes: Wholes,
+    first: int,
     whole: tuple[Wholes, Wholes, Wholes],
     min_leaf: int,
     allowance: int,
-    floors: Wholes,
     steps: Wholes,
     out: Wholes,
 ) -> int:
-    (all_load, all_loss, all_priced), count, leaf = whole, np.int64(0), NEVER
+    (all_load, all_loss, all_priced), count = whole, np.int64(0)
     arms, people = len(all_load), 0
     for arm in range(arms):
-        leaf = min(leaf, all_priced[arm])
         if all_priced[arm] <= allowance and _admit(steps, ledger.limit, all_load[arm], all_loss[arm]):
             count = _keep(out, count, (all_load[arm], all_loss[arm], all_priced[arm], -1, 0, arm, arm))
-    floors[-1] = leaf
     for place in range(order.shape[1] if len(order) else 0):
         people += table.count[order[0, place]]
-    for line in range(len(axes)):
-        rows, codes, sums = order[line], table.codes[axes[line]], np.zeros((3, arms), np.int64)
-        floor, on_left, counted = leaf, 0, 0
+    for line in range(len(order)):
+        rows, codes, sums = order[line], table.codes[first + line], np.zeros((3, arms), np.int64)
+        on_left = counted = 0
         for place in range(0 if table.stop[0] else len(rows) - 1):
             # The best pair of different arms, in one pass over the arms.
             row, least, before, after = rows[place], NEVER, NEVER, NEVER
@@ -133,7 +137,8 @@ def _stumps(
                 before, after = min(before, left), min(after, all_priced[arm] - left)
             if least > allowance or codes[row] == codes[rows[place + 1]]:
                 continue
-            for passed in rows[counted : place + 1]:
+            for behind in range(counted, place + 1):
+                passed = rows[behind]
                 on_left += table.count[passed]
                 for arm in range(arms):
                     sums[LOAD, arm] += ledger.load[passed, arm]
@@ -141,20 +146,22 @@ def _stumps(
             counted = place + 1
             if min(on_left, people - on_left) < min_leaf:
                 continue
-            floor = min(floor, least)
             for one in range(arms):
                 for other in range(arms if sums[PRICED, one] + after <= allowance else 0):
                     priced = sums[PRICED, one] + all_priced[other] - sums[PRICED, other]
                     load = sums[LOAD, one] + all_load[other] - sums[LOAD, other]
                     loss = sums[LOSS, one] + all_loss[other] - sums[LOSS, other] + table.split_cost
                     if one != other and priced <= allowance and _admit(steps, ledger.limit, load, loss):
-                        count = _keep(out, count, (load, loss, priced, axes[line], np.int64(codes[row]), one, other))
-        floors[line] = floor
+                        count = _keep(
+                            out, count, (load, loss, priced, first + line, np.int64(codes[row]), one, other)
+                        )
     return count
 
 
-@kernel
-def _pairs(table: Table, left: Wholes, right: Wholes, limit: int, allowance: int, steps: Wholes, out: Wholes) -> int:
+@inner
+def _pairs(
+    table: Table, left: Wholes, right: Wholes, limit: int, allowance: int, steps: Wholes, out: Wholes
+) -> int:
     count = np.int64(0)
     for one in range(len(left)):
         for other in range(0 if table.stop[0] else len(right)):

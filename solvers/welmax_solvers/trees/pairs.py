@@ -5,17 +5,14 @@ them, axes with few codes are packed into patterns, each row is added to a histo
 patterns, and the patterns are then summed into cuts.
 """
 
-import functools
 import math
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from welmax_solvers.jit import kernel
+from welmax_solvers.trees.compiling import inner, kernel
 from welmax_solvers.trees.table import Rows, Table, Wholes
 from welmax_solvers.trees.tree import NEVER
-
-_inner = functools.partial(kernel, _nrt=False, no_cfunc_wrapper=True)
 
 _PATTERNS_PER_PACK = 16
 
@@ -65,14 +62,16 @@ class Cuts(NamedTuple):
         return cls(axis_of, code_of, pattern.T.copy(), np.append(first_of, first), starts, flat)
 
 
-@_inner
+@inner
 def _add(table: Table, cuts: Cuts, rows: Rows, histogram: Wholes) -> None:
     """The channels are each arm's loss over arm 0's, then the row count if there is room for it."""
     arms, packs = table.loss.shape[1], np.uint64(cuts.pattern.shape[1])
     for channel in range(len(histogram)):
         plane = histogram[channel]
         for row in rows:
-            amount = table.loss[row, channel + 1] - table.loss[row, 0] if channel + 1 < arms else table.count[row]
+            amount = (
+                table.loss[row, channel + 1] - table.loss[row, 0] if channel + 1 < arms else table.count[row]
+            )
             pattern = cuts.pattern[row]
             for one in range(packs):
                 line = plane[pattern[one]]
@@ -82,7 +81,7 @@ def _add(table: Table, cuts: Cuts, rows: Rows, histogram: Wholes) -> None:
                 return
 
 
-@_inner
+@inner
 def _gather(cuts: Cuts, histogram: Wholes, sums: Wholes, by_pattern: Wholes) -> None:
     count, starts, members = np.uint64(len(cuts.axis)), cuts.starts, cuts.members
     for channel in range(len(histogram)):
@@ -103,7 +102,7 @@ def _gather(cuts: Cuts, histogram: Wholes, sums: Wholes, by_pattern: Wholes) -> 
                 plane[cut, other] = plane[other, cut] = running
 
 
-@_inner
+@inner
 def _two_levels(table: Table, sums: Wholes, min_leaf: int, work: Wholes) -> tuple[int, int]:
     """The least loss over arm 0's among trees of depth 2, and the root's cut, or -1 for a leaf."""
     arms, every, width, split_cost = table.loss.shape[1], sums.shape[1] - 1, sums.shape[2], table.split_cost
@@ -119,7 +118,9 @@ def _two_levels(table: Table, sums: Wholes, min_leaf: int, work: Wholes) -> tupl
             for root in range(width):
                 inside, beside = pair[root], single[root] - pair[root]
                 left[root] = min(left[root], min(inside, 0) + min(beside, 0) + cost)
-                right[root] = min(right[root], min(of_child - inside, 0) + min(of_all - of_child - beside, 0) + cost)
+                right[root] = min(
+                    right[root], min(of_child - inside, 0) + min(of_all - of_child - beside, 0) + cost
+                )
             continue
         for root in range(width):
             inside, beside = pair[root], single[root] - pair[root]
@@ -136,7 +137,9 @@ def _two_levels(table: Table, sums: Wholes, min_leaf: int, work: Wholes) -> tupl
             for root in range(0 if channel + 1 < arms else width):
                 inside, beside = pair[root], single[root] - pair[root]
                 both[root] += NEVER * ((inside < min_leaf) | (beside < rest))
-                neither[root] += NEVER * ((of_child - inside < min_leaf) | (of_all - of_child - beside < rest))
+                neither[root] += NEVER * (
+                    (of_child - inside < min_leaf) | (of_all - of_child - beside < rest)
+                )
         for root in range(width):
             left[root] = min(left[root], both[root] + root_only[root] + cost)
             right[root] = min(right[root], child_only[root] + neither[root] + cost)
@@ -167,7 +170,7 @@ def two_levels(table: Table, sums: Wholes, min_leaf: int) -> tuple[int, int]:
 
 @kernel
 def three_levels(
-    table: Table, cuts: Cuts, order: Rows, whole: Wholes, first_axis: int, last_axis: int, min_leaf: int
+    table: Table, cuts: Cuts, order: Rows, whole: Wholes, first_axis: int, end_axis: int, min_leaf: int
 ) -> tuple[int, int, int, int]:
     """The best tree with its root on these axes: its loss over arm 0's, and its root's and children's cuts."""
     every, rows, patterns = len(cuts.axis) - 1, order.shape[1], cuts.first_pattern[-1]
@@ -177,7 +180,7 @@ def three_levels(
     least, root, left, right = NEVER, NEVER, -1, -1
     moved, backwards, first, last = 0, False, 0, 0
     for turn in range(every):
-        if not first_axis <= cuts.axis[turn] <= last_axis:
+        if not first_axis <= cuts.axis[turn] < end_axis:
             continue
         line, codes = order[cuts.axis[turn]], table.codes[cuts.axis[turn]]
         if cuts.code[turn] == 0:
@@ -189,9 +192,12 @@ def three_levels(
             for entry in range(len(flat_histogram)):
                 flat_histogram[entry] = 0
         cut, start = first + last - turn if backwards else turn, moved
-        while moved < rows and (codes[line[rows - 1 - moved if backwards else moved]] > cuts.code[cut]) == backwards:
+        while (
+            moved < rows
+            and (codes[line[rows - 1 - moved if backwards else moved]] > cuts.code[cut]) == backwards
+        ):
             moved += 1
-        if moved == start or moved == rows:
+        if not start < moved < rows:
             continue
         _add(table, cuts, line[rows - moved : rows - start] if backwards else line[start:moved], histogram)
         if table.stop[0]:

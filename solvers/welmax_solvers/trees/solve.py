@@ -51,7 +51,16 @@ def solve(
     """
     unordered = min_leaf == 1 and budget is None
     levels = EXACT_LEVELS if depth > 2 or not unordered else SHALLOW_EXACT_LEVELS if depth == 2 else 3
-    axes = prepare(X if depth else X[:, :0], categorical, gains, max_bins, levels, unordered, monitor.stopped, monitor.threads)
+    axes = prepare(
+        X if depth else X[:, :0],
+        categorical,
+        gains,
+        max_bins,
+        levels,
+        unordered,
+        monitor.stopped,
+        monitor.threads,
+    )
     skipped = () if unordered and depth == 1 else axes.partial
     covered = not skipped and not (depth and monitor.stopped())
     depth = min(depth, len(X) // min_leaf - 1) if len(axes) and len(X) >= min_leaf else 0
@@ -60,8 +69,8 @@ def solve(
     search = Search(instance.table, instance.order, depth, min_leaf, effort.cuts())
 
     def outcome(tree: Node | None, least: int, finished: bool = False) -> Outcome:
-        bound = instance.bound(least if covered else 0)
-        return Outcome(axes, tree, -np.inf if covered and least >= NEVER else bound, finished, skipped)
+        bound = np.inf if not covered else -np.inf if least >= NEVER else instance.bound(least)
+        return Outcome(axes, tree, bound, finished, skipped)
 
     tell = report and (lambda tree, least: report(outcome(tree, least)))
     warning = threading.Timer(_PATIENCE, monitor.say, [_advice(axes, depth, max_bins)])
@@ -71,11 +80,15 @@ def solve(
         if budget:
             tree, least = BudgetSearch(instance, search, *budget).run(monitor.threads, tell)
         else:
-            roots = None if root_features is None else np.flatnonzero(np.isin(axes.feature, root_features)).tolist()
+            roots = (
+                None
+                if root_features is None
+                else np.flatnonzero(np.isin(axes.feature, root_features)).tolist()
+            )
             tree, least = search.run(monitor.threads, tell, roots)
     finally:
         warning.cancel()
-    return outcome(tree, least, depth == 0 and covered or not monitor.stopped())
+    return outcome(tree, least, (depth == 0 and covered) or not monitor.stopped())
 
 
 def _advice(axes: Axes, depth: int, max_bins: int | None) -> str:

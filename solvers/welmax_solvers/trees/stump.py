@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from welmax_solvers.jit import kernel
 from welmax_solvers.trees.axes import ABOVE_LAST, UNORDERED, Codes
+from welmax_solvers.trees.compiling import kernel
 from welmax_solvers.trees.table import Rows, Table, Wholes
 from welmax_solvers.trees.tree import NEVER, Fork, Node
 
@@ -74,9 +74,9 @@ def _best_cut(table: Table, order: Rows, first: int, whole: Wholes, min_leaf: in
                     for other in range(one, arms):
                         pairs[one * arms + other] += min(sums[one], sums[other])
                     sums[one] = 0
-            elif not unordered and left + right < best[0] and min(on_left, on_right) >= min_leaf:
-                if codes[row] != codes[rows[place + 1]]:
-                    best = left + right, axis, place + 1
+            better = not unordered and left + right < best[0] and min(on_left, on_right) >= min_leaf
+            if better and codes[row] != codes[rows[place + 1]]:
+                best = left + right, axis, place + 1
         for pair in range(len(pairs) * unordered):
             if pair // arms < pair % arms and pairs[pair] < best[0]:
                 best = pairs[pair], axis, pair

@@ -10,8 +10,8 @@ from typing import NamedTuple, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from welmax_solvers.jit import kernel
 from welmax_solvers.trees.axes import Axes, Codes, Floats
+from welmax_solvers.trees.compiling import kernel
 
 Wholes: TypeAlias = NDArray[np.int64]
 Rows: TypeAlias = NDArray[np.uint32]
@@ -32,7 +32,13 @@ class Table(NamedTuple):
     split_cost: int
     """Added to a tree's loss for each split, so that ties go to the smaller tree."""
     stop: NDArray[np.uint8]
-    tune: Floats = np.array([1.0, 1.0, 0.6, 6.0, 0, 0, 0, 0, 0, 0.05, 4])
+    load: Wholes = np.zeros((0, 0), np.int64)
+    """rows × arms, none negative, for a sweep under a budget. `loss` then includes its price."""
+    limit: int = 0
+    price: float = 0.0
+
+    def unstoppable(self) -> Self:
+        return self._replace(stop=np.zeros(1, np.uint8))
 
     def with_costs(self, costs: Wholes) -> tuple[Self, int]:
         """The table with `costs` turned into losses in place, and the total that was taken off them."""
@@ -60,11 +66,9 @@ class Instance:
     def of(cls, axes: Axes, gains: Floats, depth: int, stop: NDArray[np.uint8]) -> Self:
         """`gains` must be zero for arm 0."""
         rows = len(gains)
-        costs, unit = in_units(gains)
-        np.negative(costs, out=costs)
         # Ties go to the baseline: this outweighs the rounding, ours and that already in the gains.
         treating = 1 + 4096 // rows
-        costs += np.minimum(np.arange(costs.shape[1]), 1) * treating
+        costs, unit = in_units(gains, -1, treating)
         split_cost = min(4 * treating * rows, 2**28 >> depth)
         codes, order, count = axes.codes, axes.order, np.ones(rows, np.int64)
         group = _groups(axes)
@@ -86,13 +90,10 @@ class Instance:
         return (self.blur - self.floor - least_loss) * self.unit
 
 
-def in_units(amounts: Floats) -> tuple[Wholes, float]:
-    """Amounts, rows × arms, as whole multiples of a unit, and that unit."""
-    amounts = np.require(amounts, np.float64, ["C", "W"])
-    spread = _spread(amounts) or 1.0
-    scaled = amounts / spread
-    scaled *= SPAN
-    return np.rint(scaled, out=scaled).astype(np.int64), spread / SPAN
+def in_units(amounts: Floats, sign: int = 1, extra: int = 0) -> tuple[Wholes, float]:
+    """Amounts over arm 0's, as whole multiples of a unit, and that unit. The other arms get `extra` more."""
+    wholes = np.empty(amounts.shape, np.int64)
+    return wholes, _round(np.require(amounts, np.float64, ["C", "W"]), sign, extra, wholes)
 
 
 def _groups(axes: Axes) -> NDArray[np.intp] | None:
@@ -119,14 +120,18 @@ def _merged(amounts: Wholes, group: NDArray[np.intp]) -> Wholes:
 
 
 @kernel
-def _spread(amounts: Floats) -> float:
-    total = 0.0
+def _round(amounts: Floats, sign: int, extra: int, wholes: Wholes) -> float:
+    spread = 0.0
     for row in range(len(amounts)):
-        low = high = amounts[row, 0]
-        for arm in range(amounts.shape[1]):
+        low = high = 0.0
+        for arm in range(1, amounts.shape[1]):
             low, high = min(low, amounts[row, arm]), max(high, amounts[row, arm])
-        total += high - low
-    return total
+        spread += high - low
+    for row in range(len(amounts)):
+        wholes[row, 0] = 0
+        for arm in range(1, amounts.shape[1]):
+            wholes[row, arm] = sign * int(np.rint(amounts[row, arm] / (spread or 1.0) * SPAN)) + extra
+    return (spread or 1.0) / SPAN
 
 
 @kernel

@@ -1,0 +1,157 @@
+"""What users see of a tree."""
+
+import itertools
+import re
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+
+import welmax as wm
+from tests.trees.brute_force import best_total, draw_table
+
+
+def leaves(solution, X):
+    """Each row's leaf, where X has numbers only."""
+    return solution.policy.rule.locate(np.asarray(X, float))
+
+
+def test_depth_zero_is_the_best_single_arm():
+    rewards = np.random.default_rng(0).normal(size=(10, 3))
+    solution = wm.solve(wm.Tree(0), np.arange(10.0)[:, None], rewards)
+    assert set(solution.policy.predict(np.zeros((2, 1)))) == {rewards.sum(axis=0).argmax()}
+    assert str(solution.policy).startswith("everyone")
+
+
+@pytest.mark.parametrize("labels", [["0", "1000", "2000"], ["None", "NA", "offer"]])
+def test_arms_keep_their_labels(labels):
+    X = pd.DataFrame({"x": [1, 2, 3]})
+    policy = wm.solve(wm.Tree(2), X, pd.DataFrame(np.eye(3), columns=labels)).policy
+    assert list(policy.predict(X)) == labels
+
+
+def test_no_leaf_is_empty_or_repeats_its_sibling_and_all_are_numbered_alike():
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        X = rng.random((25, 3))
+        solution = wm.solve(wm.Tree(3), X, rng.normal(size=(25, 3)))
+        rule, columns = solution.policy.rule, solution.policy.columns
+        segments = rule.segments()
+        assert set(leaves(solution, X)) == set(range(len(segments)))
+        assert (leaves(solution, X) == wm.Rule.locate(rule, X)).all()
+        expected = [f"[{k + 1}] {'abc'[segment.arm]}" for k, segment in enumerate(segments)]
+        lines = rule.describe(columns, "abc").splitlines()
+        assert [line.split(": ")[1] for line in lines if ": " in line] == expected
+        for one, other in itertools.pairwise(lines):
+            if one.index("if") == other.index("if") and ": " in one and ": " in other:
+                assert one[-1] != other[-1]
+    axes = Figure().subplots()
+    rule.draw(axes, columns, "abc")
+    assert [text.get_text() for text in axes.texts if text.get_text().startswith("[")] == expected
+
+
+def test_ties_go_to_the_smaller_tree_and_the_baseline(method):
+    X = np.random.default_rng(0).random((200, 3))
+    assert len(wm.solve(wm.Tree(3), X, np.sign(X[:, 1] - 0.5)).policy.rule.segments()) == 2
+    for gains in np.zeros(3), np.array([0.1, 0.2, -0.3]):
+        assert not wm.solve(wm.Tree(2), np.ones((3, 1)), gains).policy.predict(np.ones((1, 1))).any()
+    line = np.arange(4.0)[:, None]
+    assert wm.solve(wm.Tree(2), line, [-1, 0, 0, 1]).policy.predict(line).tolist() == [0, 0, 0, 1]
+
+
+def test_bins_keep_the_split_on_a_rare_column():
+    rng = np.random.default_rng(0)
+    rare = np.arange(2000) < 6
+    for column in rare * 1.0, ~rare * 1.0, rare * rng.uniform(1, 2, 2000):
+        X = np.column_stack([rng.random(2000), column])
+        solution = wm.solve(wm.Tree(1, max_bins=4), X, np.where(rare, 10, -1))
+        assert (solution.policy.predict(X) == rare).all()
+        assert "4 quantile bins" in solution.notes[0]
+
+
+def test_bins_are_exact_on_the_binned_class():
+    rng = np.random.default_rng(0)
+    X, rewards = rng.random((120, 3)), rng.normal(size=(120, 3))
+    solution = wm.solve(wm.Tree(3, max_bins=4), X, rewards)
+    quartiles = pd.DataFrame(X.argsort(axis=0).argsort(axis=0) // 30)
+    assert solution.optimal
+    assert solution.value == pytest.approx(best_total(quartiles, rewards / 120, 3), rel=1e-11)
+    assert solution.value < wm.solve(wm.Tree(3), X, rewards).value
+
+
+@pytest.mark.parametrize("constraints", [(), wm.Budget(share=0.3)])
+def test_min_leaf_holds_and_matters(constraints):
+    rng = np.random.default_rng(0)
+    X, gains = rng.random((60, 3)), rng.normal(size=60)
+    for depth in 2, 3:
+        free, held = (
+            wm.solve(wm.Tree(depth, min_leaf=m), X, gains, constraints=constraints) for m in (1, 12)
+        )
+        assert np.bincount(leaves(held, X)).min() >= 12 > np.bincount(leaves(free, X)).min()
+
+
+def test_missing_values_go_to_the_side_that_suits_them():
+    income = pd.DataFrame({"income": [10, 20, 30, 40, np.nan]})
+    for gain, line in (1, "income > 25 (or missing)"), (-1, "income <= 25 (or missing)"):
+        assert line in str(wm.solve(wm.Tree(1), income, [-1, -1, 1, 1, gain]).policy)
+    alone = str(wm.solve(wm.Tree(1), income, [-1, -1, -1, -1, 1]).policy)
+    assert re.fullmatch(r"if income is known: \[1\] .*0\nif income is missing: \[2\] .*1", alone)
+
+
+def test_what_a_node_never_saw_goes_to_its_heavier_side():
+    for column, new in ([1.0, 2.0, 3.0], np.nan), (["a", "a", "b"], "z"):
+        for weights, arm in ([1, 1, 1], 0), ([1, 1, 5], 1):
+            policy = wm.solve(wm.Tree(1), pd.DataFrame({"x": column}), [-1, -1, 1], weights).policy
+            assert policy.predict(pd.DataFrame({"x": [new]}))[0] == arm
+
+
+def test_hundreds_of_levels_are_split_by_subset():
+    rng = np.random.default_rng(0)
+    town, x = rng.integers(300, size=6000), rng.random(6000)
+    table = pd.DataFrame({"town": [f"t{k}" for k in town], "x": x})
+    gains = rng.choice([-1, 1], 300)[town] * np.sign(x - 0.5)
+    solution = wm.solve(wm.Tree(2), table, gains)
+    assert (solution.policy.predict(table) == (gains > 0)).all()
+    assert "(or missing or new)" in str(solution.policy)
+
+    noisy = wm.solve(wm.Tree(2), table, gains + 3 * rng.normal(size=6000))
+    assert noisy.status == "not proved"
+    assert "too many levels in 'town'" in noisy.notes[0]
+
+
+def test_the_saved_rule_and_the_sql_assign_everyone_alike(tmp_path):
+    for seed in range(15):
+        rng = np.random.default_rng(seed)
+        table = draw_table(rng, 120, 3)
+        policy = wm.solve(wm.Tree(2), table[:60], rng.normal(size=(60, 3))).policy
+        policy.save(tmp_path / "rule.json")
+        expected = policy.predict(table).tolist()
+        assert wm.load(tmp_path / "rule.json").predict(table).tolist() == expected
+        rows = duckdb.from_df(table).project(policy.to_sql()).fetchall()
+        assert [arm for (arm,) in rows] == expected
+
+
+def test_the_scale_of_a_feature_changes_nothing():
+    rng = np.random.default_rng(0)
+    X, gains = rng.random((300, 2)), rng.normal(size=300)
+    scaled = X * [1e6, 1e-3] + [1e12, 0]
+    assert (
+        wm.solve(wm.Tree(2), scaled, gains).policy.predict(scaled)
+        == wm.solve(wm.Tree(2), X, gains).policy.predict(X)
+    ).all()
+
+
+@pytest.mark.parametrize("settings", [{"depth": -1}, {"depth": 13}, {"min_leaf": 0}, {"max_bins": 1}])
+def test_bad_settings_are_named(settings):
+    with pytest.raises(wm.InputError, match=next(iter(settings))):
+        wm.Tree(**settings)
+
+
+def test_the_vc_bound_rises_with_depth_and_covers_the_leaves():
+    columns = [wm.Column("a"), wm.Column("b")]
+    bounds = [wm.Tree(depth).vc_dimension(columns, 10_000) for depth in range(5)]
+    assert bounds[0] == 1
+    assert all(bound >= 2**depth for depth, bound in enumerate(bounds))
+    assert bounds == sorted(set(bounds))
