@@ -52,7 +52,7 @@ def errors(trial: Trial, methods: list[Method], replicates: int, seed: list[int]
 
 
 def main() -> None:
-    replicates = count_option(__doc__, "replicates", 100)
+    replicates = count_option(__doc__, "replicates", 72)
     ols = per_arm(LinearRegression())
 
     header("Published scenario", "AMC", "AMC, no products", "Per-arm OLS", "Published AMC")

@@ -8,6 +8,7 @@ ablation: the reference network, with and without its permutation invariances.
 import argparse
 import copy
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,7 @@ from benchmarks.amc.tables import header, mean_and_error, row
 from welmax_amc.nature import BoundedAdditive, Dice, Prior, SparseLinear, Sum, draw_problems
 from welmax_amc.networks import Network, ReferenceNetwork, ShrinkageNetwork, shipped_network
 from welmax_amc.networks.reference import DENSE, SET, stack
-from welmax_amc.training import Settings, Shape, train, worst_case
+from welmax_amc.training import Game, Settings, Shape, train, worst_case
 
 ROWS, FEATURES = 100, 10
 SHAPES = (Shape(ROWS, FEATURES),)
@@ -28,9 +29,9 @@ def published_classes() -> dict[str, Prior]:
     return {"linear": SparseLinear(5, (1, 5)), "additive": BoundedAdditive(10, (1, 5))}
 
 
-def trained(network: Network, priors: list[Prior], settings: Settings, **budget: float) -> Network:
+def trained(network: Network, priors: list[Prior], settings: Settings, steps: int) -> Network:
     with tempfile.TemporaryDirectory() as folder:
-        return train(network, Path(folder) / "weights", priors=priors, settings=settings, **budget)
+        return train(network, Path(folder) / "weights", priors=priors, settings=settings, steps=steps)
 
 
 @torch.no_grad()
@@ -48,7 +49,7 @@ def worst_cases(scale: float) -> None:
             start,
             list(classes.values()),
             Settings(method, SHAPES, nature_rate=3e-3, fixed_share=0.25),
-            steps=int(900 * scale),
+            steps=int(700 * scale),
         )
         for method in ("fixed-prior", "descent-ascent")
     }
@@ -60,9 +61,9 @@ def worst_cases(scale: float) -> None:
         priors = [
             prior
             for fixed in classes.values()
-            for prior in (fixed, worst_case(network, fixed, SHAPES[0], steps=int(120 * scale), seed=1))
+            for prior in (fixed, worst_case(network, fixed, SHAPES[0], steps=int(100 * scale), seed=1))
         ]
-        row([name, *(mean_and_error(risks(network, prior, 16)) for prior in priors)])
+        row([name, *(mean_and_error(risks(network, prior, 12)) for prior in priors)])
 
 
 def curves(scale: float) -> None:
@@ -72,12 +73,18 @@ def curves(scale: float) -> None:
         "reference, published size": (ReferenceNetwork("regression"), 1e-3),
         "reference, width 32, depth 2": (ReferenceNetwork("regression", width=32, depth=2), 3e-3),
     }
-    seconds = [budget * scale for budget in (4, 12, 36)]
-    header("Network", "Untrained", *(f"{budget:g} s" for budget in seconds))
+    marks = [seconds * scale for seconds in (0, 3, 10, 30)]
+    header("Network", *(f"{mark:g} CPU s" for mark in marks), "Steps")
     for name, (network, rate) in entrants.items():
-        settings = Settings("fixed-prior", SHAPES, rate=rate)
-        stages = [network, *(trained(network, [prior], settings, minutes=budget / 60) for budget in seconds)]
-        row([name, *(mean_and_error(risks(stage, prior, 8)) for stage in stages)])
+        game = Game(network, [prior], Settings("fixed-prior", SHAPES, rate=rate), torch.device("cpu"))
+        step, spent, curve = 0, 0.0, []
+        for mark in marks:
+            while spent < mark:
+                began = time.process_time()
+                game.step(step, spent / marks[-1])
+                step, spent = step + 1, spent + time.process_time() - began
+            curve.append(mean_and_error(risks(game.average, prior, 8)))
+        row([name, *curve, step])
 
 
 class OrderedRows(ReferenceNetwork):

@@ -47,7 +47,7 @@ def errors(model: object, x: np.ndarray, y: np.ndarray, repeats: int) -> list[fl
 
 
 def main() -> None:
-    repeats = count_option(__doc__, "repeats", 200)
+    repeats = count_option(__doc__, "repeats", 100)
     header("Data", "OLS", "Published OLS", "AMCRegressor", "Published AMC", "AMCStack", "Published stack")
     for name, published in PUBLISHED.items():
         x, y = load(name)

@@ -9,7 +9,7 @@ from welmax_amc import AMCRegressor, FusedLassoAdditive
 
 
 def main() -> None:
-    replicates = count_option(__doc__, "replicates", 300)
+    replicates = count_option(__doc__, "replicates", 200)
     log_ratios, log_errors = [], []
     # The fused lasso is the slowest, and no claim rests on it, so it sees only the first draws.
     for family, cells, name, rival, share in [

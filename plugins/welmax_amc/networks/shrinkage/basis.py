@@ -3,6 +3,7 @@
 Each feature has a straight line, a few polynomials in its smoothed rank, and ramps. A grid of order
 statistics cuts the feature into cells, and consecutive cells form segments. A segment's ramp climbs
 from 0 to 1 across it, by a share in each cell: even shares give a linear spline, a single share a step.
+Beyond the data the line goes on, and the rest stay level.
 """
 
 import math
@@ -20,7 +21,6 @@ SMOOTH = 1 + DEGREE
 MAX_SEGMENTS = 24
 MAX_CELLS_PER_SEGMENT = 32
 RAMP_BUDGET = 480  # wide tables get fewer segments, since a solve is cubic in the columns
-EXTRAPOLATION = 2.0  # standard deviations beyond the data for which the line goes on
 
 
 @dataclass(frozen=True)
@@ -70,8 +70,7 @@ class Basis:
         low, high = self.grid.gather(-1, cell), self.grid.gather(-1, cell + 1)
         fraction = ((z - low) / torch.where(high > low, high - low, 1)).clamp(0, 1)
         rank = self.rank.gather(-1, cell).lerp(self.rank.gather(-1, cell + 1), fraction)
-        line = z.clamp(self.grid[..., :1] - EXTRAPOLATION, self.grid[..., -1:] + EXTRAPOLATION)
-        return Points(smooth_functions(line, rank), cell, fraction)
+        return Points(smooth_functions(z, rank), cell, fraction)
 
     def by_segment(self, cells: Tensor) -> Tensor:
         return torch.unflatten(cells, -1, (self.segments, -1))

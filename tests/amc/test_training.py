@@ -1,0 +1,208 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import save_file
+from torch.utils._python_dispatch import TorchDispatchMode
+
+import welmax as wm
+from welmax_amc import AMCCate, AMCRegressor
+from welmax_amc.nature import BoundedAdditive, Dice, Prior, SparseLinear, default_priors, draw_problems
+from welmax_amc.networks import (
+    ReferenceNetwork,
+    ShrinkageNetwork,
+    load_network,
+    save_network,
+    shipped_network,
+)
+from welmax_amc.networks.storage import SHIPPED
+from welmax_amc.training import Game, Settings, Shape, run, train, worst_case
+
+CPU = torch.device("cpu")
+SHAPE = Shape(25, 3)
+
+
+def tiny(task="regression"):
+    torch.manual_seed(0)
+    return ShrinkageNetwork(task, blocks=1, width=8)
+
+
+def quick(method="descent-ascent", **changes):
+    return Settings(method, (SHAPE,), **{"batch": 8, "rate": 2e-2, "warm_up": 0, "fixed_share": 0} | changes)
+
+
+@torch.no_grad()
+def risk(network, prior):
+    return float(draw_problems(network.task, [prior], 100, *SHAPE[:2], Dice(9)).risk(network).mean())
+
+
+def flat(module):
+    return torch.nn.utils.parameters_to_vector(module.parameters()).detach()
+
+
+@pytest.mark.parametrize(
+    "method", ["descent-ascent", "extragradient", "max-oracle", "fictitious-play", "fixed-prior"]
+)
+def test_every_method_lowers_the_risk_and_moves_the_right_players(method):
+    network, prior = tiny(), SparseLinear(5, (1, 1))
+    game = Game(network, [prior], quick(method, oracle_steps=1), CPU)
+    for number in range(25):
+        game.step(number, 0)
+    assert risk(game.average, prior) < 0.8 * risk(network, prior)
+    assert torch.equal(flat(game.nature), flat(prior)) == (method in ("fictitious-play", "fixed-prior"))
+    assert torch.equal(flat(game.fixed), flat(prior))
+
+
+def test_a_fresh_adversary_raises_the_risk_and_leaves_the_network_alone():
+    network, prior = tiny(), BoundedAdditive(10, (1, 2))
+    before = flat(network)
+    assert risk(network, worst_case(network, prior, SHAPE, steps=25)) > 1.5 * risk(network, prior)
+    assert torch.equal(flat(network), before)
+
+
+def test_fictitious_play_settles_on_the_harder_prior():
+    game = Game(tiny(), [SparseLinear(0.1), BoundedAdditive(40)], quick("fictitious-play"), CPU)
+    for number in range(10):
+        game.step(number, 0)
+    assert game.replies.tolist() == [[1, 11]]
+
+
+class HostReads(TorchDispatchMode):
+    """Records the operations that would make a CUDA device and the host wait for each other."""
+
+    WAITING = ("_local_scalar_dense", "nonzero", "masked_select", "unique", "check_errors", "equal")
+
+    def __init__(self):
+        super().__init__()
+        self.seen = set()
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        name = operation.__name__
+        masked = name.startswith(("index.", "index_put")) and any(
+            i is not None and i.dtype == torch.bool for i in args[1]
+        )
+        if masked or any(word in name for word in self.WAITING):
+            self.seen.add(name)
+        return operation(*args, **(kwargs or {}))
+
+
+@pytest.mark.parametrize(
+    ("network", "method"),
+    [
+        (tiny(), "descent-ascent"),
+        (tiny("cate"), "extragradient"),
+        (ReferenceNetwork("cate", width=8, depth=1), "fictitious-play"),
+    ],
+)
+def test_a_step_reads_nothing_back_from_the_device(network, method):
+    game = Game(network, default_priors(), quick(method), CPU)
+    with HostReads() as reads:
+        found = game.step(0, 0.5)
+        assert not reads.seen
+        assert float(found) > 0
+        assert reads.seen
+
+
+def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
+    monkeypatch.setattr(run, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(run, "REPORT_STEPS", 3)
+    options = {"steps": 8, "priors": [SparseLinear()], "settings": quick(fixed_share=0.3)}
+    whole = train(tiny(), tmp_path / "whole", **options)
+
+    def interrupt(progress):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        train(tiny(), tmp_path / "cut", report=interrupt, **options)
+    with pytest.raises(wm.InputError, match="differs in its settings"):
+        train(tiny(), tmp_path / "cut", **options | {"settings": quick(seed=1)})
+    reports = []
+    train(tiny(), tmp_path / "cut", report=reports.append, **options)
+    assert [progress.step for progress in reports] == [6, 8]
+    assert torch.equal(flat(load_network(tmp_path / "cut")), flat(whole))
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["cut", "whole"]
+
+
+class Parabola(Prior):
+    def forward(self, x, dice):
+        return dice.normal(len(x.values), 1) * x.values[..., 0].square()
+
+
+def test_a_users_prior_gives_an_estimator_for_it(tmp_path):
+    with pytest.raises(wm.InputError, match="no parameters for Nature"):
+        train(tiny(), tmp_path / "own", steps=1, priors=[Parabola()])
+    trained = train(tiny(), tmp_path / "own", steps=30, priors=[Parabola()], settings=quick("fixed-prior"))
+    assert risk(trained, Parabola()) < risk(tiny(), Parabola())
+    X = np.random.default_rng(0).normal(size=(60, 3))
+    fits = [AMCRegressor(network).fit(X, X[:, 0] ** 2) for network in (trained, tmp_path / "own")]
+    np.testing.assert_array_equal(fits[0].predict(X), fits[1].predict(X))
+    assert fits[0].score(X, X[:, 0] ** 2) > 0.9
+    with pytest.raises(wm.InputError, match="--task cate"):
+        AMCCate(tmp_path / "own").fit(X, X[:, 0], treatment=np.arange(60) % 2)
+
+
+def test_a_time_budget_ends_the_run(tmp_path):
+    network = ReferenceNetwork("cate", width=8, depth=1)
+    trained = train(
+        network, tmp_path / "out", minutes=0.001, steps=10**9, priors=[SparseLinear()], settings=quick()
+    )
+    assert trained.provenance["steps"] < 10**9
+    assert load_network(tmp_path / "out").sizes == network.sizes
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, "positive budget"),
+        ({"minutes": -1}, "positive budget"),
+        ({"steps": 1, "device": "tpu"}, "no device"),
+        ({"steps": 1, "priors": []}, "at least one prior"),
+    ],
+)
+def test_a_bad_run_is_refused(tmp_path, options, message):
+    with pytest.raises(wm.InputError, match=message):
+        train(tiny(), tmp_path / "out", **options)
+
+
+def test_an_unwritable_path_is_refused_before_any_training(tmp_path):
+    with pytest.raises(wm.InputError, match="Cannot write"):
+        train(tiny(), tmp_path / "absent" / "out", minutes=600)
+
+
+@pytest.mark.parametrize(
+    "change", [{"method": "x"}, {"shapes": ()}, {"batch": 0}, {"rate": np.nan}, {"warm_up": 2}]
+)
+def test_bad_settings_are_refused(change):
+    with pytest.raises(wm.InputError):
+        Settings(**change)
+
+
+def test_files_that_are_not_weights_are_refused(tmp_path):
+    save_network(tiny(), tmp_path / "cut short")
+    (tmp_path / "cut short").write_bytes((tmp_path / "cut short").read_bytes()[:-10])
+    tensors = {"a": torch.ones(1)}
+    record = json.dumps({"architecture": "shrinkage", "task": "cate", "sizes": {}, "training": {}})
+    save_file(tensors, tmp_path / "foreign")
+    save_file(tensors, tmp_path / "newer", {"format": "welmax-amc-weights", "format_version": "2"})
+    save_file(
+        tensors, tmp_path / "wrong", {"format": "welmax-amc-weights", "format_version": "1", "record": record}
+    )
+    messages = {
+        "absent": "Cannot read",
+        "cut short": "Cannot read",
+        "foreign": "not an AMC",
+        "newer": "version 2",
+        "wrong": "damaged",
+    }
+    for name, message in messages.items():
+        with pytest.raises(wm.InputError, match=message):
+            load_network(tmp_path / name)
+
+
+def test_the_shipped_weights_are_small_and_say_how_they_were_made():
+    assert sum(path.stat().st_size for path in SHIPPED.iterdir()) < 5e6
+    for task in ("regression", "cate"):
+        record = shipped_network(task).provenance
+        assert record["command"].startswith(f"welmax amc train --task {task}")
+        assert record.keys() >= {"seed", "hardware", "seconds"}
