@@ -115,7 +115,7 @@ def _search_order(loss: Floats, load: Floats) -> Ints:
 
 def _undominated(gain: Floats, load: Floats) -> Ints:
     """The states that no lighter one matches, by rising load and so by rising gain."""
-    order: Ints = np.argsort(load, kind="stable")
+    order = np.argsort(load, kind="stable")
     order = order[np.append(True, gain[order[1:]] > np.maximum.accumulate(gain[order])[:-1])]
-    last_of_load: NDArray[np.bool_] = np.append(load[order[1:]] > load[order[:-1]], True)
-    return order[last_of_load]
+    front: Ints = order[np.append(load[order[1:]] > load[order[:-1]], True)]
+    return front
