@@ -195,6 +195,22 @@ def test_the_time_limit_ends_every_search_and_the_gap_is_shown():
     assert "time limit, gap" in str(result)
 
 
+def test_time_that_quick_searches_leave_goes_to_one_that_was_cut_short():
+    class SlowAtFirst(Endless):
+        calls = 0
+
+        def solve(self, policy_class, problem):
+            self.calls += 1
+            if self.calls == 1:
+                return super().solve(policy_class, problem)
+            return wm.Answer(wm.Constant.rule(arm=1), problem.gains[:, 1].sum())
+
+    class Uneven(Slow):
+        solvers = (SlowAtFirst(),)
+
+    assert wm.learn(study(table(100)), [Uneven()] * 4, time_limit=30, n_jobs=1).candidates["optimal"].all()
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -1,7 +1,7 @@
 """What a solver is asked."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -51,12 +51,12 @@ class Problem:
     @cached_property
     def ceiling(self) -> float:
         """The value of giving everyone their best arm, which bounds every class."""
-        return float(self.gains.max(axis=1).sum())
+        return float(row_maxima(self.gains).sum())
 
     @cached_property
     def scale(self) -> float:
         """The distance between the best and the worst assignment."""
-        return self.ceiling - float(self.gains.min(axis=1).sum())
+        return self.ceiling + float(row_maxima(-self.gains).sum())
 
     def value(self, rule: Rule) -> float:
         return float(chosen(self.gains, rule.assign(self.X)).sum())
@@ -66,6 +66,11 @@ class Problem:
         if not len(self.limits):
             return True
         return bool(np.all(chosen(self.loads, rule.assign(self.X)).sum(axis=1) <= self.limits + 1e-12))
+
+
+def row_maxima(table: Floats) -> Floats:
+    # Many times faster than `max(axis=1)` when the columns are few.
+    return np.asarray(reduce(np.maximum, table.T))
 
 
 def chosen(table: Floats, assignment: Ints) -> Floats:

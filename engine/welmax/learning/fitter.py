@@ -76,6 +76,20 @@ class Fitter:
                 zip(jobs, workers.map("Searching for rules", _solve, self.task, arguments), strict=True)
             )
 
+    def retry(self, later: int) -> None:
+        """Search again where time ran out, if the quick searches have left enough for a longer try."""
+        cut = {
+            job: fit
+            for job, fit in self.fits.items()
+            if isinstance(fit, Solution) and fit.status == "time limit"
+        }
+        width = self.crossfit.workers.width()
+        allowed = self.control.remaining() * time_share(width, len(cut) + later * width)
+        jobs = [job for job, fit in cut.items() if allowed > 2 * fit.seconds]
+        for job in jobs:
+            del self.fits[job]
+        self.fit(jobs, later, {job: [cut[job].policy.rule] for job in jobs})
+
     def _fit_in_parts(self, job: Job, share: float, rivals: Sequence[Rule]) -> None:
         """Give the final fit a whole cluster, if there is one and the solver splits its search."""
         if not (cluster := self.crossfit.workers.cluster()):

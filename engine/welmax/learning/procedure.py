@@ -67,6 +67,7 @@ class Procedure:
         self.fitter.fit(
             [(candidate, split.train) for candidate in self.candidates for split in inner], later=2
         )
+        self.fitter.retry(later=2)
         chosen = [self._choose(each) if len(self.candidates) > 1 else self.candidates[0] for each in samples]
         jobs = list(zip(chosen, finals, strict=True))
         rivals = [self.fitter.solution(chosen[0], split.train).policy.rule for split in self.splits(sample)]

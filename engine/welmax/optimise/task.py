@@ -10,7 +10,7 @@ from welmax.contract.constraint import Constraint, People
 from welmax.contract.control import Control
 from welmax.contract.features import Features
 from welmax.contract.policy_class import PolicyClass
-from welmax.contract.problem import TOLERANCE, Problem
+from welmax.contract.problem import TOLERANCE, Problem, row_maxima
 from welmax.contract.rule import Rule
 from welmax.errors import InputError
 from welmax.policy.eligibility import Eligible, allowed_arms, masked
@@ -86,7 +86,7 @@ class Task:
                     raise InputError(f"The load of {constraint} must be finite, and people × arms in shape.")
                 room = limit.at_most - self.people.weights @ load[:, 0]
                 load = self.over_baseline(load)
-                scale = np.abs(load).max(axis=1).sum() or 1.0
+                scale = row_maxima(np.abs(load)).sum() or 1.0
                 loads.append(load / scale)
                 limits.append(room / scale + TOLERANCE)
         return np.array(loads).reshape(len(limits), *self.allowed.shape), np.array(limits, dtype=np.float64)
