@@ -70,6 +70,6 @@ class Linear(wm.PolicyClass):
         budgets = [
             (smoothed, rows * math.comb(count, 2), 2.5e6),
             (raw, rows * math.comb(count, 2), 2e5),
-            (wm.Smoothed(cls(features, max_features=3)), rows * math.comb(count, 3) or math.inf, 1.5e5),
+            (wm.Smoothed(cls(features, max_features=3)), rows**1.5 * math.comb(count, 3) or math.inf, 7e6),
         ]
         return [candidate for candidate, work, most in budgets if work <= most]
