@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test test-install lint
 
 demo: .venv/.core
 	$(BIN)/welmax demo
 
 test: .venv/.dev
 	$(BIN)/pytest -n 2 --dist loadfile
+
+test-install: .venv/.dev
+	$(BIN)/pytest -m install
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
