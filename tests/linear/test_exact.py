@@ -1,9 +1,12 @@
 """The branch-and-bound against brute force."""
 
+import math
+
 import numpy as np
 import pytest
 
 import welmax as wm
+from tests.linear import brute_force
 from tests.linear.problems import constrain, draw
 from welmax_solvers.linear import halfspace, search
 
@@ -15,6 +18,7 @@ def offset(request, monkeypatch):
         return 0
     monkeypatch.setattr(halfspace, "few_points", lambda dims: dims)
     monkeypatch.setattr(halfspace, "FEWEST_TO_SCREEN", 8)
+    monkeypatch.setattr(halfspace, "SECOND", 1)  # short rounds, so that solved flats are used
     monkeypatch.setattr(search, "shortcut", lambda *given: search.Visit((), floor=-np.inf))
     return 100_000
 
@@ -58,3 +62,45 @@ def below_the_hull(loads, values, feasible):
     lighter, heavier = loads < load, loads > load
     dearest = ((best - values[lighter]) / (load - loads[lighter])).min(initial=np.inf)
     return ((values[heavier] - best) / (loads[heavier] - load)).max(initial=0) > dearest * (1 + 1e-6)
+
+
+def best_line(X, gains, most):
+    """On a grid, the order of the points changes only at the grid's own slopes: try one between each two."""
+    span = int(np.ptp(X, axis=0).max())
+    steps = range(-span, span + 1)
+    slopes = np.array(
+        sorted(((a, b) for a in steps for b in steps if math.gcd(a, b) == 1), key=lambda v: math.atan2(*v))
+    )
+    scores = (slopes + np.roll(slopes, 1, axis=0)) @ X.T
+    order = np.argsort(scores, axis=1)
+    ends = np.diff(np.take_along_axis(scores, order, axis=1), append=np.inf) > 0
+    return gains[order].cumsum(axis=1)[:, :most][ends[:, :most]].max(initial=0)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_pairs_on_hundreds_of_points(seed):
+    random, rows = np.random.default_rng(seed), 700
+    X = np.minimum(random.exponential([8, 14, 10], size=(rows, 3)), 30).astype(int)
+    gains = random.normal(size=rows) + seed % 3 * 0.02 * (X @ [1, -1, 0])
+    most = rows if seed % 2 else rows // 5
+    budget = wm.Budget(share=most / rows) if most < rows else ()
+    solution = wm.solve(wm.Linear(max_features=2), X, gains, constraints=budget, n_jobs=1)
+    assert solution.optimal
+    best = max(best_line(X[:, pair], gains, most) for pair in ([0, 1], [0, 2], [1, 2]))
+    assert solution.value * rows == pytest.approx(best, abs=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_heavy_flats_and_chains(seed, offset):
+    random = np.random.default_rng(seed + offset)
+    X = random.integers([2 + seed % 2, 12, 40], size=(48, 3)).astype(float)
+    X[random.random(48) < 0.5, 1] = 0
+    gains, everything = random.normal(size=48), brute_force.assignments(X)
+    for most in (48, 12):
+        solution = wm.solve(
+            wm.Linear(), X, gains, constraints=wm.Budget(share=0.25) if most < 48 else (), n_jobs=1
+        )
+        assert solution.optimal
+        assert solution.value * 48 == pytest.approx(
+            (everything[everything.sum(axis=1) <= most] @ gains).max()
+        )

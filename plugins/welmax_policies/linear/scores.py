@@ -19,9 +19,7 @@ MAX_SIZE = 1e140
 
 def design_for(policy_class: "Linear", problem: wm.Problem) -> Design:
     degree, columns = policy_class.degree, problem.columns
-    design = Design(
-        problem.X, [column.categorical for column in columns], degree, _signs(policy_class, columns)
-    )
+    design = Design(problem.X, [column.kind for column in columns], degree, _signs(policy_class, columns))
     terms = design.most_terms(policy_class.max_features or len(columns))
     if terms > MAX_TERMS:
         raise wm.InputError(

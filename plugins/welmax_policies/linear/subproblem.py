@@ -9,6 +9,7 @@ import welmax as wm
 from welmax_policies.linear.rule import LinearRule
 from welmax_policies.linear.scores import tidy
 from welmax_policies.milp import Formulation, Value, group_sums
+from welmax_solvers.linear.flats import ANY_COST
 from welmax_solvers.linear.machine import Machine, ascend
 from welmax_solvers.linear.model import LinearModel
 from welmax_solvers.linear.points import group, in_own_units
@@ -31,7 +32,7 @@ class Subproblem:
         self.ceiling = float(gains.max(axis=1).sum())
         loads = group_sums(problem.loads, self.groups, self.size)
         self.costs = np.concatenate([gains[None] / -(problem.scale or 1), loads])
-        self.room = np.concatenate([[1.5], problem.limits])
+        self.room = np.concatenate([[ANY_COST], problem.limits])
 
     @cached_property
     def start(self) -> LinearRule | None:

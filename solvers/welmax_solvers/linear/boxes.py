@@ -1,4 +1,4 @@
-"""Branch-and-bound over boxes of coefficients. These kernels call each other, so they share a file.
+"""Branch-and-bound over boxes of coefficients.
 
 A `table` has a column per point: its coordinates, then its costs. The first cost is the negated gain and
 the others are loads. Coefficients w treat the points with w·point > 0, and are wanted if each cost, summed
@@ -15,165 +15,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from welmax_solvers.jit import kernel
+from welmax_solvers.linear.conflicts import Flag, solve_box
 from welmax_solvers.linear.lanes import LANES, PACKED, halve, pack
 from welmax_solvers.linear.terms import COLLINEAR, Floats
-
-Flag = NDArray[np.uint8]
 
 # A box is a row: its centre, its half-widths, and then these, counted from the end.
 FLOOR, RANK, LEVEL = -3, -2, -1
 
 MOST_HALVINGS = 24
 MOST_CHILDREN = 256
-MOST_FLATS = 256
+MOST_FLATS = 16
 WORTH_NARROWING = 24.0
 """Narrowing to the open points pays for itself in a box that is expected to need this many more splits."""
 
 inner = partial(kernel, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 summing = partial(inner, fastmath={"reassoc", "nsz", "contract"})
-
-
-@kernel
-def widest_margin(rows: Floats, enough: float, found: Floats, blame: NDArray[np.bool_]) -> bool:
-    """Seek u in [-1, 1]ᵏ with row[:k]·u + row[k] > `enough` for every row, by the dual simplex method.
-
-    On success u is in `found`, with a margin near the widest. Otherwise `blame` marks rows that conflict.
-    """
-    m, k = rows.shape[0], rows.shape[1] - 1
-    # The unknowns are (u, margin). `edges` is the inverse of the basis; its last column holds the duals.
-    edges, point, slope = np.empty((k + 1, k + 1)), np.empty(k + 1), np.empty(k + 1)
-    basis = np.empty(k + 1, np.intp)
-    point[k] = rows[0, k]
-    for b in range(k + 1):
-        for j in range(k + 1):
-            edges[b, j] = 0.0
-    for j in range(k):
-        point[j] = edges[j, j] = 1.0 if rows[0, j] >= 0 else -1.0
-        edges[j, k], basis[j] = abs(rows[0, j]), -1
-        point[k] += abs(rows[0, j])
-    edges[k, k], basis[k] = 1.0, 0
-    for step in range(200 * (k + 1)):
-        if point[k] <= enough:
-            for i in range(m):
-                blame[i] = False
-            for b in range(k + 1):
-                if basis[b] >= 0 and edges[b, k] > 0:
-                    blame[basis[b]] = True
-            return False
-        entering, side, excess = -1, -1, 1e-9
-        for j in range(k):
-            if abs(point[j]) - 1 > excess:
-                side, excess = j, abs(point[j]) - 1
-        if side < 0:
-            excess = 0.01 * min(point[k], point[k] - enough)
-            for j in range(k):
-                found[j] = max(-1.0, min(1.0, point[j]))
-            for i in range(m):
-                short = point[k] - rows[i, k]
-                for j in range(k):
-                    short -= rows[i, j] * found[j]
-                # Late steps skip rows in a shifting pattern, which breaks cycles.
-                if short > excess and (entering < 0 or step < 20 * k or (i + step) % 3 == 0):
-                    entering, excess = i, short
-            if entering < 0:
-                return True
-        steepest = 0.0
-        for b in range(k + 1):
-            if side >= 0:
-                slope[b] = edges[b, side] if point[side] > 0 else -edges[b, side]
-            else:
-                slope[b] = edges[b, k]
-                for j in range(k):
-                    slope[b] -= rows[entering, j] * edges[b, j]
-            steepest = max(steepest, abs(slope[b]))
-        # Harris's ratio test: the largest pivot among the near ties.
-        limit, leaving, pivot = np.inf, -1, 0.0
-        for b in range(k + 1):
-            if slope[b] > 1e-14 * steepest:
-                limit = min(limit, (max(edges[b, k], 0.0) + 1e-14) / slope[b])
-        for b in range(k + 1):
-            if slope[b] > pivot and edges[b, k] <= limit * slope[b]:
-                leaving, pivot = b, slope[b]
-        if leaving < 0:
-            break
-        basis[leaving] = entering
-        for j in range(k + 1):
-            edges[leaving, j] /= pivot
-            point[j] -= excess * edges[leaving, j]
-        for b in range(k + 1):
-            if b != leaving:
-                for j in range(k + 1):
-                    edges[b, j] -= slope[b] * edges[leaving, j]
-    for i in range(m):
-        blame[i] = True
-    return False
-
-
-@inner
-def _enumerate(
-    block: Floats, at: int, m: int, box: Floats, floor: Floats, room: Floats, best: Floats, flag: Flag
-) -> int:
-    """Solve a box exactly. All points start on their cheaper side; of any that conflict, one must move."""
-    dims, costs = len(best) - 1, len(room)
-    rows, found, spent = np.empty((m, dims + 1)), np.empty(dims), np.empty(costs)
-    treated, blame = np.empty(m, np.bool_), np.empty(m, np.bool_)
-    state, trail = np.empty(m, np.intp), np.empty(m, np.intp)
-    free, held, moved = 0, 1, 2
-    size = 0.0
-    for j in range(dims):
-        size = max(size, box[dims + j])
-    for i in range(m):
-        treated[i], state[i], rows[i, dims] = block[dims, at + i] < 0, free, 0.0
-        sign = (1 if treated[i] else -1) / size
-        for j in range(dims):
-            rows[i, j] = sign * box[dims + j] * block[j, at + i]
-            rows[i, dims] += sign * box[j] * block[j, at + i]
-    depth, steps = 0, 0
-    while not flag[0]:
-        hopeless, broken = False, -1
-        for q in range(costs):
-            least = spent[q] = floor[q]
-            for i in range(m):
-                cost = block[dims + q, at + i]
-                if treated[i] != (cost < 0):
-                    spent[q] += abs(cost)
-                    least += abs(cost) if state[i] != free else 0.0
-            hopeless |= least > room[q]
-            broken = q if spent[q] > room[q] else broken
-        if not hopeless:
-            steps += 1
-            if widest_margin(rows, COLLINEAR / size, found, blame):
-                for i in range(m):
-                    blame[i] = broken >= 0 and treated[i] != (block[dims + broken, at + i] < 0)
-                if broken < 0:
-                    room[0] = spent[0] - best[dims]
-                    for j in range(dims):
-                        best[j] = box[j] + box[dims + j] * found[j]
-            # Hold them all, the dearest first, so that backtracking moves the cheapest first.
-            first = depth
-            for i in range(m):
-                if blame[i] and state[i] == free:
-                    state[i], place = held, depth
-                    while place > first and abs(block[dims, at + trail[place - 1]]) < abs(
-                        block[dims, at + i]
-                    ):
-                        trail[place] = trail[place - 1]
-                        place -= 1
-                    trail[place] = i
-                    depth += 1
-        while depth > 0:
-            i = trail[depth - 1]
-            treated[i] = not treated[i]
-            for j in range(dims + 1):
-                rows[i, j] = -rows[i, j]
-            if state[i] == held:
-                state[i] = moved
-                break
-            state[i] = free
-            depth -= 1
-        if depth == 0:
-            break
-    return steps * 8 * m * dims * dims
 
 
 @summing
@@ -258,6 +114,30 @@ def _chain_excess(costs: Floats, chains: Floats) -> float:
             heads, tails = heads + lowest, tails + running - highest
             running = lowest = highest = 0.0
     return min(heads, tails) - cheapest
+
+
+@inner
+def _flat_excess(
+    members: Floats, solved: Floats, most: int, box: Floats, score: Floats, radius: Floats
+) -> float:
+    """What a floor gains because the points of a solved flat cost at least that flat's optimum.
+
+    A row of `solved` is a flat's first column in `members`, its size and its optimum. Only flats with at
+    most `most` points, of which a sample is partly open, are worth the pass.
+    """
+    dims, excess = len(members) - 1, 0.0
+    for f in range(len(solved)):
+        at, m, still_open = int(solved[f, 0]), int(solved[f, 1]), 0
+        for sample in range(5 if m <= most else 0):
+            middle = reach = 0.0
+            for j in range(dims):
+                middle += box[j] * members[j, at + (2 * sample + 1) * m // 10]
+                reach += box[dims + j] * abs(members[j, at + (2 * sample + 1) * m // 10])
+            still_open += abs(middle) <= reach + COLLINEAR
+        if still_open >= 2:
+            _measure(members, at, m, box, score, radius)
+            excess = max(excess, solved[f, 2] - _tally(members[dims, at : at + m], score, radius)[1])
+    return excess
 
 
 @summing
@@ -375,7 +255,16 @@ def _subdivide(
 
 @kernel
 def explore(
-    table: Floats, stack: Floats, top: int, room: Floats, best: Floats, few: int, budget: int, flag: Flag
+    table: Floats,
+    members: Floats,
+    solved: Floats,
+    stack: Floats,
+    top: int,
+    room: Floats,
+    best: Floats,
+    few: int,
+    budget: int,
+    flag: Flag,
 ) -> tuple[int, int, int]:
     """Search `stack[:top]` depth first, for about `budget` units of work (a tenth of a nanosecond each).
 
@@ -422,25 +311,34 @@ def explore(
             room[0] = settled[level, 0] + at_centre - best[dims]
             for j in range(dims):
                 best[j] = box[j]
-        size = 0.0
+        size, whole = 0.0, True
         for j in range(dims):
+            whole &= box[j] == 0
             size += box[dims + j]
         if hopeless or floor[0] > room[0] or size < COLLINEAR:
             continue
 
         to = at + m if level else 0
         count = _narrow(block, at, m, score, radius, kept, arena, to)
-        box[FLOOR], deepest = floor[0], min(4 * dims - 4, MOST_HALVINGS)
+        excess = _flat_excess(members, solved, 4 * count, box, score, radius)
         if len(table) > dims + costs:
-            excess = _chain_excess(arena[dims, to : to + count], arena[-1, to : to + count])
-            box[FLOOR] += excess
-            if box[FLOOR] > room[0]:
-                continue
-            if excess > 0.3 * (room[0] - floor[0]):  # then halving alone, which ignores chains, prunes little
-                deepest = min(deepest, dims // 2)
+            excess = max(excess, _chain_excess(arena[dims, to : to + count], arena[-1, to : to + count]))
+        box[FLOOR] = max(box[FLOOR], floor[0] + excess)
+        if box[FLOOR] > room[0]:
+            continue
+        # Halving knows nothing of chains and flats, so where they matter it prunes little.
+        deepest = min(dims // 2 if excess > 0.3 * (room[0] - floor[0]) else 4 * dims - 4, MOST_HALVINGS)
         if count <= few:
-            work += _enumerate(arena, to, count, box, floor, room, best, flag) if count else 0
-            top += flag[0] != 0  # it may be unfinished
+            done, spent = solve_box(arena, to, count, box, floor, room, best, flag) if count else (True, 0)
+            work += spent
+            if done:
+                continue
+        if whole:  # the whole cube, whose centre no halving would leave: turn to its faces
+            for face in range(2 * dims):
+                for j in range(len(box)):
+                    stack[top, j] = box[j]
+                stack[top, face // 2], stack[top, dims + face // 2] = 1 - face % 2 * 2, 0.0
+                top += 1
             continue
         sampled = _rank(arena, to, count, max(1, count // (dims + 2)), dims)
         if sampled < box[RANK] and _rank(arena, to, count, min(count, 1), dims) < box[RANK]:

@@ -6,19 +6,17 @@ results are merged in order, so the outcome is the same on any number of threads
 
 import functools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from welmax_solvers.linear import boxes as kernels
-from welmax_solvers.linear.boxes import FLOOR, RANK, Flag
+from welmax_solvers.linear.boxes import FLOOR, RANK
+from welmax_solvers.linear.conflicts import Flag
+from welmax_solvers.linear.flats import ANY_COST, Flats, Map
 from welmax_solvers.linear.passes import BINS, SPAN, anneal, turn, whiten
-from welmax_solvers.linear.separate import separate
-from welmax_solvers.linear.terms import COLLINEAR, Bools, Floats
-
-Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+from welmax_solvers.linear.terms import COLLINEAR, Floats, Ints
 
 SECOND = 10**10
 """The units of work in roughly a second."""
@@ -37,8 +35,8 @@ class _Progress:
     work: int
     cost: float = math.inf
     coefficients: Floats | None = None
-    boxes: Floats | None = None
-    flats: Floats | None = None
+    boxes: Sequence[Floats] = ()
+    aside: Sequence[Floats] = ()
 
 
 class Halfspace:
@@ -53,13 +51,9 @@ class Halfspace:
         whiten(table, self.transform)
         self.cost, self.best = math.inf, np.zeros(dims)
         self.few = few_points(dims)
-        self.boxes = _roots(dims, table.shape[1] <= self.few)
-        self.flats = self.boxes[:0]
+        self.boxes = np.array([[0.0] * dims + [1.0] * dims + [-np.inf, dims, 0.0]])
         self.rounds = self.work = 0
-        self.unresolved = math.inf
-        """The least floor among assignments that need a margin below the tolerance."""
-        self._within: dict[bytes, tuple[float, Halfspace]] = {}
-        self._refused: set[bytes] = set()
+        self.flats = Flats(self, np.arange(table.shape[1]), step / 64, {})
 
     @property
     def coefficients(self) -> Floats:
@@ -67,15 +61,13 @@ class Halfspace:
 
     @property
     def finished(self) -> bool:
-        return not len(self.boxes) and not len(self.flats)
+        return not len(self.boxes) and not self.flats.waiting
 
     @property
     def floor(self) -> float:
         """Nothing that fits the loads' rooms is cheaper."""
-        if self.finished:
-            return min(float(self.room[0]), self.unresolved)
-        least = min(each[:, FLOOR].min(initial=self.room[0]) for each in (self.boxes, self.flats))
-        return min(max(float(least), float(np.minimum(self.costs[0], 0).sum())), self.unresolved)
+        least = min(float(self.boxes[:, FLOOR].min(initial=self.room[0])), self.flats.floor)
+        return max(least, min(self.room[0], float(np.minimum(self.costs[0], 0).sum())))
 
     def screen(self) -> None:
         """With two terms, rule out most lines at a stroke. The first coordinate must be the intercept's."""
@@ -88,7 +80,7 @@ class Halfspace:
             self.boxes = boxes[: 2 + turn(self.table, self.room, boxes[2:], hint)]
             before, cost = self.room[0], self._price(hint) if len(self.boxes) > 2 else math.inf
             if cost <= self.room[0]:
-                self._keep(hint.copy(), cost)
+                self.keep(hint.copy(), cost)
             if before - self.room[0] < 0.1 / math.sqrt(count) or len(self.boxes) < 6:
                 break
         self.boxes[:, RANK] = 3
@@ -100,41 +92,45 @@ class Halfspace:
         tasks = min(2**self.rounds, MOST_TASKS)
         jobs = []
         # Few terms need no help to find the best rule. With many, annealing is what finds it.
-        if self.dims > 4 and count > self.few and (self.rounds < 4 or self.dims > 6):
+        if count > 3 * self.dims and (self.dims > 6 or (self.dims > 4 and self.rounds in (0, 3))):
             climbs = max(1, tasks // (2 if self.dims > 8 or self.rounds < 4 else 16))
             jobs += [functools.partial(self._anneal, (self.rounds, k), budget) for k in range(climbs)]
-        if self.rounds or not jobs:
+        if (self.rounds or not jobs) and not self.flats.crowded:
             jobs += [
                 functools.partial(self._explore, share, effort * budget)
                 for share in self._deal(max(1, tasks - len(jobs)))
             ]
-        boxes, flats = [self.boxes], [self.flats]
+        boxes, aside = [self.boxes], []
         for progress in list(run(lambda job: job(), jobs)):
             self.work += progress.work
             if progress.coefficients is not None and progress.cost <= self.room[0]:
-                self._keep(progress.coefficients, progress.cost)
-            if progress.boxes is not None and progress.flats is not None:
-                boxes.append(progress.boxes)
-                flats.append(progress.flats)
-        waiting = []
-        for box in np.concatenate(flats):
-            if box[FLOOR] <= self.room[0]:
-                verdict = "wait" if self.flag[0] else self._solve_flat(box, run)
-                if verdict != "closed":
-                    (waiting if verdict == "wait" else boxes).append(box[None])
-        self.flats = np.concatenate([self.flats[:0], *waiting])
-        self.boxes = np.concatenate(boxes)
+                self.keep(progress.coefficients, progress.cost)
+            boxes += progress.boxes
+            aside += progress.aside
+        self.boxes = np.vstack(boxes + self.flats.settle(aside, run))
         self.boxes = self.boxes[self.boxes[:, FLOOR] <= self.room[0]]
         self.rounds += 1
 
+    def within(self, table: Floats, dims: int, room: Floats, ids: Ints) -> "Halfspace":
+        """A search on some of the points. Its finer step keeps the slack of nested proofs from adding up."""
+        search = Halfspace(table, dims, room, self.flats.step, self.flag)
+        search.flats = Flats(search, ids, self.flats.step, self.flats.searches)
+        return search
+
     def seconds_to_prove(self) -> float:
-        """A rough forecast: boxes must shrink until their open points weigh less than the best rule's lead."""
-        costs, d = self.costs[0], self.dims - 1
-        costs = costs[costs < 2]
-        lead = min(0.5, max((costs.sum() / 2 - self.room[0]) / np.abs(costs).sum(), 1 / len(costs)))
+        """A forecast, good to a factor of ten or so on continuous features and too high on discrete ones.
+
+        Boxes must shrink until their open points weigh less than the best rule's lead over an average one.
+        Near a strong signal's peak the lead is only that of noise, but few boxes are near the peak.
+        """
+        costs, d = self.costs[0][self.costs[0] < ANY_COST], self.dims - 1
+        weight = np.abs(costs).sum() or 1.0
+        noise = math.sqrt(1.5 * d * costs @ costs) / weight + 1 / len(costs)
+        signal = max((costs.sum() / 2 - self.room[0]) / weight, noise / 2)
+        lead = math.sqrt(signal * min(signal, noise))
         sphere = math.log(2) + (d + 1) / 2 * math.log(math.pi) - math.lgamma((d + 1) / 2)
-        leaves = sphere + d * math.log(0.16 * d / lead)
-        return math.exp(min(leaves, 600)) * (400 + 8 * lead * len(costs)) / SECOND
+        leaves = math.exp(min(600, sphere + d * math.log(0.16 * d / lead)))
+        return leaves * (4000 + 80 * lead * len(costs)) / SECOND
 
     def _price(self, w: Floats) -> float:
         scores = w @ self.points
@@ -142,7 +138,7 @@ class Halfspace:
         clear = np.abs(scores).min() > COLLINEAR * np.abs(w).max()
         return float(spent[0]) if clear and np.all(spent[1:] <= self.room[1:]) else math.inf
 
-    def _keep(self, w: Floats, cost: float) -> None:
+    def keep(self, w: Floats, cost: float) -> None:
         self.best, self.cost, self.room[0] = w, cost, cost - self.step
 
     def _deal(self, tasks: int) -> list[Floats]:
@@ -159,16 +155,25 @@ class Halfspace:
         room, best = self.room.copy(), np.zeros(self.dims + 1)
         best[-1] = self.step
         top, flats, work = kernels.explore(
-            self.table, stack, len(share), room, best, self.few, budget, self.flag
+            self.table,
+            self.flats.members,
+            self.flats.solved,
+            stack,
+            len(share),
+            room,
+            best,
+            self.few,
+            budget,
+            self.flag,
         )
         found = best[:-1] if room[0] < self.room[0] else None
         return _Progress(
-            work, room[0] + self.step, found, stack[:top].copy(), stack[len(stack) - flats :].copy()
+            work, room[0] + self.step, found, [stack[:top].copy()], list(stack[len(stack) - flats :].copy())
         )
 
     def _anneal(self, seed: tuple[int, int], budget: int) -> _Progress:
         random, count = np.random.default_rng(seed), self.table.shape[1]
-        costs = np.where(self.costs[0] < 2, self.costs[0], 0)
+        costs = np.where(self.costs[0] < ANY_COST, self.costs[0], 0)
         steps = max(budget // (20 * count + 4000), 40 * self.dims)
         # The least-squares direction, or the best so far, and a temperature that is a share of the noise.
         start = self.best if self.cost < math.inf and seed[1] % 2 == 0 else -self.points @ costs
@@ -181,65 +186,7 @@ class Halfspace:
         anneal(self.table, self.room, w, axes, ranges, noise, self.flag)
         return _Progress(steps * (20 * count + 4000), self._price(w), w)
 
-    def _solve_flat(self, box: Floats, run: Map) -> str:
-        """Settle a box whose open points span only a subspace, by solving all that subspace's points apart.
-
-        With the box's other points as they are settled, that bounds the box. The bound is attained if the
-        box holds a normal of the subspace, since a slight tilt then moves only the points within it.
-        """
-        points, costs = self.points, self.costs
-        self.work += 60 * self.table.size + SECOND // 10**4
-        scores, rank = box[: self.dims] @ points, int(box[RANK])
-        is_open = np.abs(scores) <= box[self.dims : FLOOR] @ np.abs(points) + COLLINEAR
-        axes = np.linalg.svd(np.linalg.qr(points[:, is_open].T, mode="r"))[2]
-        across = axes[rank:] @ points
-        inside = is_open | (np.abs(across).max(axis=0) < COLLINEAR)
-        treated = (scores > 0) & ~inside
-        spent = costs @ treated
-        within = self._subspace(inside, axes[:rank], self.room - spent, run)
-        if not within.finished:
-            return "wait"
-        self.unresolved = min(self.unresolved, spent[0] + within.unresolved)
-        if spent[0] + within.cost > self.room[0]:
-            return "closed"
-        box[FLOOR] = max(box[FLOOR], spent[0] + within.floor)
-        treated[inside] = within.best @ within.points > 0
-        key = np.packbits(treated).tobytes()
-        if key not in self._refused:
-            sides = np.where(treated, 1.0, -1.0)
-            w = separate(points * sides)
-            if w is not None:
-                self._keep(w, spent[0] + within.cost)
-                return "closed"
-            if inside.all() or separate((across * sides)[:, ~inside]) is not None:
-                self.unresolved = min(self.unresolved, box[FLOOR])
-                return "closed"
-            self._refused.add(key)
-        return "split"
-
-    def _subspace(self, inside: Bools, axes: Floats, room: Floats, run: Map) -> "Halfspace":
-        """The search within a subspace, which neighbouring boxes share, taken a round further."""
-        key = np.packbits(inside).tobytes() + room[1:].tobytes()
-        reach, within = self._within.get(key, (-math.inf, None))
-        if within is None or (within.cost == math.inf and reach < room[0]):
-            some = self.table[:, inside]
-            table = np.ascontiguousarray(np.vstack([axes @ some[: self.dims], some[self.dims :]]))
-            reach, within = room[0], Halfspace(table, len(axes), room, self.step, self.flag)
-            self._within[key] = reach, within
-        if not within.finished:
-            before = within.work
-            within.advance(run)
-            self.work += within.work - before
-        return within
-
 
 def few_points(dims: int) -> int:
     """How many open points are better enumerated than split further."""
     return min(max(2 * dims + 2, dims * dims // 3), 96)
-
-
-@functools.cache
-def _roots(dims: int, whole: bool) -> Floats:
-    """The cube of all coefficients as one box, or its faces, on one of which every direction ends."""
-    centres = np.zeros((1, dims)) if whole else np.vstack([np.eye(dims), -np.eye(dims)])
-    return np.hstack([centres, 1 - np.abs(centres), np.tile([-np.inf, dims, 0], (len(centres), 1))])

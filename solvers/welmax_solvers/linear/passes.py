@@ -10,7 +10,9 @@ from welmax_solvers.linear.terms import Bools, Floats, Ints
 
 summing = partial(kernel, fastmath={"reassoc", "nsz", "contract"})
 
-WHITENING_SAMPLE = 256
+REDUNDANT = 1e-9
+"""A coordinate this close to a combination of the earlier ones, at every point, counts as that combination."""
+
 BINS = 64
 SPAN = 4.0
 """`turn` covers thresholds up to this size, in whitened units."""
@@ -46,52 +48,42 @@ def whiten(table: Floats, transform: Floats) -> None:
     """Map the points, in place, to ones of length 1 that spread evenly over all directions.
 
     A linear map and a positive factor per point change no point's side. Coefficients w for the new points
-    are w @ transform for the old; `transform` comes in as the identity. The ridge limits how far a thin
-    direction is stretched, and so how far rounding errors are.
+    are w @ transform for the old; `transform` comes in as the identity. The map is Gram-Schmidt on the
+    coordinates, once every point has length 1, so that no outlier sways it.
     """
     dims, m = len(transform), table.shape[1]
-    stride = m // WHITENING_SAMPLE + 1
-    count = -(-m // stride)
-    sample, lengths = np.empty((dims, count)), np.empty(m)
-    for j in range(dims):
-        for i in range(count):
-            sample[j, i] = table[j, i * stride]
-    for _ in range(2):
-        for i in range(count):
-            square = 1e-300
-            for j in range(dims):
-                square += sample[j, i] ** 2
-            for j in range(dims):
-                sample[j, i] /= np.sqrt(square)
-        for j in range(dims):  # Gram-Schmidt on the coordinates
-            for other in range(j + 1):
-                product = 0.0
-                for i in range(count):
-                    product += sample[j, i] * sample[other, i]
-                if other == j:
-                    product = 1 - 1 / np.sqrt(product + 1e-3 * (count + 1) / dims)
-                for i in range(count):
-                    sample[j, i] -= product * sample[other, i]
-                for k in range(other + 1):
-                    transform[j, k] -= product * transform[other, k]
-    for i in range(m):
-        lengths[i] = 1e-300
-    for j in range(dims - 1, -1, -1):
-        mapped, factor = table[j], transform[j, j]
+    factors = np.empty(m)
+    for last in (False, True):
         for i in range(m):
-            mapped[i] *= factor
-        for k in range(j):
-            source, factor = table[k], transform[j, k]
+            factors[i] = 1e-300
+        for j in range(dims):
+            own = table[j]
             for i in range(m):
-                mapped[i] += factor * source[i]
+                factors[i] += own[i] ** 2
         for i in range(m):
-            lengths[i] += mapped[i] ** 2
-    for i in range(m):
-        lengths[i] = 1 / np.sqrt(lengths[i])
-    for j in range(dims):
-        mapped = table[j]
-        for i in range(m):
-            mapped[i] *= lengths[i]
+            factors[i] = 1 / np.sqrt(factors[i])
+        for j in range(dims):
+            own = table[j]
+            for i in range(m):
+                own[i] *= factors[i]
+        for j in range(0 if last else dims):
+            own, beyond = table[j], 0
+            for earlier in range(j + 1):
+                other, product = table[earlier], 0.0
+                for i in range(m):
+                    product += own[i] * other[i]
+                if earlier < j:
+                    for i in range(m):
+                        own[i] -= product * other[i]
+                    for k in range(j):
+                        transform[j, k] -= product * transform[earlier, k]
+            for i in range(m):
+                beyond += abs(own[i]) > REDUNDANT
+            stretch = 1 / np.sqrt(product) if beyond else 0.0
+            for i in range(m):
+                own[i] *= stretch
+            for k in range(j + 1):
+                transform[j, k] *= stretch
 
 
 @kernel

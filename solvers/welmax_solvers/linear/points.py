@@ -53,11 +53,11 @@ class Points:
     def _chained(self, design: Design, subset: Sequence[int], costs: Floats) -> Floats:
         """If many points differ in only one number, sort them into chains along it, and add their row."""
         finest, others = design.finest(subset)
-        if not finest.variable or any(4 * feature.distinct > self.count for feature in others):
+        if not finest.variable or any(feature.distinct > 0.9 * self.count for feature in others):
             return costs
         x = finest.x[self.rows]
         chains, first = group([np.isnan(x) * 1.0, *(feature.x[self.rows] for feature in others)], self.count)
-        if 3 * len(first) > self.count:
+        if len(first) > 0.9 * self.count:
             return costs
         order = np.lexsort((x, chains))
         self.rows = np.arange(len(finest.x))[self.rows][order]

@@ -2,21 +2,23 @@
 
 import itertools
 import math
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 
-from welmax_solvers.linear.halfspace import MOST_TASKS, SECOND, Halfspace, Map
+from welmax_solvers.linear.flats import ANY_COST, Map
+from welmax_solvers.linear.halfspace import MOST_TASKS, SECOND, Halfspace
 from welmax_solvers.linear.points import Points
 from welmax_solvers.linear.sorting import Subset, Visit, shortcut
 from welmax_solvers.linear.terms import EVERYONE, NO_ONE, Design, Floats, Score
 from welmax_solvers.monitor import Monitor
 
-LONG_SECONDS = 1800
+LONG_SECONDS = 600
 """A proof that is forecast to take longer is announced."""
-HOPELESS_SECONDS = 1e6
+HOPELESS_SECONDS = 20_000
 """With no time limit, a proof that is forecast to take longer is given up, after PATIENCE of work."""
 PATIENCE = 5 * SECOND
 
@@ -43,14 +45,13 @@ def best_score(
     tolerance: float,
     monitor: Monitor,
     report: Callable[[Best], None] | None = None,
-    patience: float = math.inf,
 ) -> Best:
     """Maximise the gains summed over the treated, keeping each row of `loads` summed over them to its limit.
 
     A proof leaves a slack of `tolerance` times the sum of the gains' sizes. Rules with fewer features come
-    first, and give way only to one that is better by more than that. `patience` is the most work to spend.
+    first, and give way only to one that is better by more than that.
     """
-    search = _Search(design, gains, loads, limits, tolerance, monitor, report, patience)
+    search = _Search(design, gains, loads, limits, tolerance, monitor, report)
     size = min(max_features or len(design.useful), len(design.useful))
     if monitor.threads == 1:
         return search.run(size, map)
@@ -68,14 +69,13 @@ class _Search:
         tolerance: float,
         monitor: Monitor,
         report: Callable[[Best], None] | None,
-        patience: float,
     ) -> None:
         self.design, self.step, self.monitor, self.report = design, tolerance, monitor, report
         self.scale = float(np.abs(gains).sum()) or 1.0
         self.costs = np.vstack([gains / -self.scale, loads])
-        self.room = np.concatenate([[1.5], limits])
+        self.room = np.concatenate([[ANY_COST], limits])
         self.floor = self.lowest = float(np.minimum(self.costs[0], 0).sum())
-        self.best, self.patience, self.work = Visit(()), patience, 0
+        self.best, self.work, self.given_up = Visit(()), 0, False
 
     def run(self, size: int, run: Map) -> Best:
         for score, spent in ((NO_ONE, np.zeros(len(self.room))), (EVERYONE, self.costs.sum(axis=1))):
@@ -88,17 +88,21 @@ class _Search:
             if stage == len(ranked) > 1:
                 hard = [Visit(tuple(ranked), floor=self.lowest)]
                 break
-            hard, worth = [], {}
+            hard, worth, done, began = [], {}, 0, time.monotonic()
             for batch in _batches(_best_first(ranked, stage)):
                 if self.stopped():
                     return self.result(finished=False)
                 # Each single feature's own best tells which to try first.
                 room = self.room.copy()
-                room[0] = 1.5 if stage == 1 < size and self.design.degree == 1 else room[0]
+                room[0] = ANY_COST if stage == 1 < size and self.design.degree == 1 else room[0]
                 for visit in list(run(lambda subset: self.visit(subset, room), batch)):  # noqa: B023
                     self.take(visit)
                     hard += [visit] if visit.floor <= self.room[0] else []
                     worth |= {visit.subset[0]: visit.cost} if stage == 1 else {}
+                done, elapsed = done + len(batch), time.monotonic() - began
+                self.forecast(
+                    elapsed * min(math.comb(len(ranked), stage), 10**18) / done if elapsed > 5 else 0
+                )
             ranked = sorted(ranked, key=worth.__getitem__) if stage == 1 else ranked
         return self.prove(sorted(hard, key=lambda visit: visit.cost), run)
 
@@ -122,22 +126,25 @@ class _Search:
                 self.work = start + search.work
                 self.floor = max(self.floor, min(left, later[place + 1], search.floor))
                 self.take(Visit(visit.subset, search.cost, points.score(search.coefficients)), tell=True)
-                if search.work > SECOND and self.forecast(search, len(hard) - place) and self.work > PATIENCE:
-                    break
+                if search.work > SECOND:
+                    self.weigh(search.seconds_to_prove() * (len(hard) - place))
             left = min(left, max(search.floor, sorted_out.floor, visit.floor))
         self.floor = max(self.floor, left)
         return self.result(finished=left >= self.room[0])
 
-    def forecast(self, search: Halfspace, subsets: int) -> bool:
-        """Warn of a long proof. True if it is better given up."""
-        if self.monitor.remaining() < math.inf or self.patience < math.inf:
-            return False
-        seconds = search.seconds_to_prove() * subsets
-        if LONG_SECONDS < seconds <= HOPELESS_SECONDS:
+    def forecast(self, seconds: float) -> None:
+        """With no time limit, warn of a long search."""
+        if seconds > LONG_SECONDS and self.monitor.remaining() == math.inf:
             self.monitor.say(
                 f"Proving the best linear rule may take hours. {ADVICE} Ctrl-C keeps the best so far."
             )
-        return seconds > HOPELESS_SECONDS
+
+    def weigh(self, seconds: float) -> None:
+        """Give up a hopeless proof, unless the caller has said how long to try."""
+        if seconds <= HOPELESS_SECONDS:
+            self.forecast(max(seconds, 10 * self.work / SECOND))
+        elif self.work > PATIENCE and self.monitor.remaining() == math.inf:
+            self.given_up = True
 
     def visit(self, subset: Subset, room: Floats) -> Visit:
         """Spend on a subset what is enough for most."""
@@ -161,7 +168,7 @@ class _Search:
             self.report(self.result(finished=False))
 
     def stopped(self) -> bool:
-        return bool(self.monitor.flag[0]) or self.monitor.stopped() or self.work > self.patience
+        return bool(self.monitor.flag[0]) or self.monitor.stopped() or self.given_up
 
     def result(self, finished: bool) -> Best:
         best, floor = self.best, self.room[0] if finished else min(self.floor, self.room[0])

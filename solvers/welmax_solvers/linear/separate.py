@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from welmax_solvers.linear.boxes import widest_margin
+from welmax_solvers.linear.conflicts import widest_margin
 from welmax_solvers.linear.terms import COLLINEAR, Floats, Ints
 
 

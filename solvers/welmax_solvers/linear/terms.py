@@ -108,7 +108,7 @@ class Standardised:
 class Feature:
     """One column's distinct values, and its terms of the first degree."""
 
-    def __init__(self, X: Floats, index: int, categorical: bool, degree: int, sign: int) -> None:
+    def __init__(self, X: Floats, index: int, kind: str, degree: int, sign: int) -> None:
         x = np.ascontiguousarray(X[:, index])
         ordered = np.sort(x)
         known = ordered[: np.searchsorted(ordered, np.nan)]
@@ -116,13 +116,13 @@ class Feature:
         self.distinct = int(np.count_nonzero(known[1:] != known[:-1])) + bool(len(known))
         self.variable: Variable | None = None
         codes = [MISSING] if self.gaps and len(known) else []
-        if categorical and len(known):
+        if kind == "category" and len(known):
             counts = np.bincount(known.astype(np.intp))
             codes = [int(code) for code in np.flatnonzero(counts) if code != counts.argmax()] + codes
         elif self.distinct > 1:
             median, width = float(known[(len(known) - 1) // 2]), float(known[-1]) - float(known[0])
             # A new origin would change what the sign of the first power means.
-            far = abs(median) > width * FAR ** (1 / degree) and not (sign and degree > 1)
+            far = (kind == "date" or abs(median) > width * FAR ** (1 / degree)) and not (sign and degree > 1)
             origin = _roundest(median, median - width / 2, median + width / 2) if far else 0.0
             low, high = known[(len(known) - 1) * 9 // 20], known[(len(known) - 1) * 11 // 20]
             self.variable = Variable(index, _roundest(median, low, high), origin)
@@ -137,14 +137,14 @@ class Feature:
 class Design:
     """The terms that each subset of the features gives rise to.
 
-    Numbers give their products up to `degree`. A category gives an indicator for each level but the most
+    Each of the `kinds` is "number", "date" or "category". Numbers and dates give their products up to `degree`. A category gives an indicator for each level but the most
     common, and a feature with gaps gives one for being missing. `signs` holds 1, -1 or 0 (free) for the
     coefficient of each number's first power.
     """
 
-    def __init__(self, X: Floats, categorical: Sequence[bool], degree: int, signs: Sequence[int]) -> None:
+    def __init__(self, X: Floats, kinds: Sequence[str], degree: int, signs: Sequence[int]) -> None:
         self.X, self.degree = X, degree
-        self.features = [Feature(X, j, kind, degree, signs[j]) for j, kind in enumerate(categorical)]
+        self.features = [Feature(X, j, kind, degree, signs[j]) for j, kind in enumerate(kinds)]
         self.useful = [j for j, each in enumerate(self.features) if each.variable or each.indicators]
         self._standardised: dict[Term, Standardised] = {}
 

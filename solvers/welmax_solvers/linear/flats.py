@@ -1,0 +1,133 @@
+"""Boxes whose open points span only a subspace, a flat, as discrete and collinear data make common.
+
+No halving parts such points, so the flat's points are searched on their own, in fewer dimensions. With
+the other points as the box settles them, that bounds the box. The bound is attained if the box holds a
+normal of the flat, since a slight tilt then moves only the points within it.
+"""
+
+import math
+import weakref
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from welmax_solvers.linear.boxes import FLOOR, RANK
+from welmax_solvers.linear.separate import separate
+from welmax_solvers.linear.terms import COLLINEAR, Bools, Floats, Ints
+
+if TYPE_CHECKING:
+    from welmax_solvers.linear.halfspace import Halfspace
+
+Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+
+MOST_SOLVED = 256
+MOST_WAITING = 512
+ANY_COST = 1.5
+"""A room that any real costs fit, since their sizes sum to at most 1."""
+
+
+class Flats:
+    """The flats of one search. `searches`, by the `ids` of their points, is shared with the searches within."""
+
+    def __init__(
+        self, owner: "Halfspace", ids: Ints, step: float, searches: "dict[bytes, Halfspace]"
+    ) -> None:
+        # A strong reference would be a cycle, and keep every subset's table until the next collection.
+        self.owner: Halfspace = weakref.proxy(owner)
+        self.ids, self.step, self.searches = ids, step, searches
+        self.members, self.solved = np.empty((owner.dims + 1, 0)), np.empty((0, 3))
+        """The points and the optima of the solved flats, as `explore` takes them."""
+        self.waiting: dict[Halfspace, list[Floats]] = {}
+        self.unresolved = math.inf
+        """The least floor among assignments that need a margin below the tolerance."""
+        self._listed: set[Halfspace] = set()
+        self._refused: set[bytes] = set()
+
+    @property
+    def floor(self) -> float:
+        return float(
+            min([self.unresolved, *(box[FLOOR] for boxes in self.waiting.values() for box in boxes)])
+        )
+
+    @property
+    def crowded(self) -> bool:
+        return sum(map(len, self.waiting.values())) > MOST_WAITING
+
+    def settle(self, boxes: list[Floats], run: Map) -> list[Floats]:
+        """Take in more boxes, give their flats' searches a round, and return the boxes that must be split."""
+        owner = self.owner
+        to_split = [box for box in boxes if box[FLOOR] <= owner.room[0] and self._examine(box)]
+        for search, held in list(self.waiting.items()):
+            held[:] = [box for box in held if box[FLOOR] <= owner.room[0]]
+            if owner.flag[0]:
+                break
+            if held and not search.finished:
+                owner.work -= search.work
+                search.advance(run)
+                owner.work += search.work
+            if search.finished or not held:
+                to_split += [box for box in self.waiting.pop(search) if self._examine(box)]
+        return to_split
+
+    def _examine(self, box: Floats) -> bool:
+        """Close the box or leave it waiting. True if it must be split instead."""
+        owner, rank = self.owner, int(box[RANK])
+        owner.work += 60 * owner.table.size + 10**6
+        scores = box[: owner.dims] @ owner.points
+        is_open = np.abs(scores) <= box[owner.dims : FLOOR] @ np.abs(owner.points) + COLLINEAR
+        axes = np.linalg.svd(np.linalg.qr(owner.points[:, is_open].T, mode="r"))[2]
+        across = axes[rank:] @ owner.points
+        inside = is_open | (np.abs(across).max(axis=0) < COLLINEAR)
+        treated = (scores > 0) & ~inside
+        spent = owner.costs @ treated
+        # First with no constraints, which serves every box on the flat, and then with this box's own rooms.
+        for room in (np.array([ANY_COST]), np.append(ANY_COST, (owner.room - spent)[1:])):
+            search = self._search(inside, axes[:rank], room)
+            if not search.finished:
+                self.waiting.setdefault(search, []).append(box)
+                return False
+            least = min(search.cost, search.flats.unresolved)
+            if len(room) == 1:
+                self._list(search, inside, least)
+            self.unresolved = min(self.unresolved, spent[0] + search.flats.unresolved)
+            if spent[0] + search.cost > owner.room[0]:
+                return False
+            box[FLOOR] = max(box[FLOOR], spent[0] + least)
+            treated[inside] = search.best @ search.points > 0
+            if np.all(owner.costs[1:] @ treated <= owner.room[1:] + 1e-15):
+                break
+        key, sides = np.packbits(treated).tobytes(), np.where(treated, 1.0, -1.0)
+        if key in self._refused:
+            return True
+        w = separate(owner.points * sides)
+        if w is not None:
+            owner.keep(w, spent[0] + search.cost)
+        elif inside.all() or separate((across * sides)[:, ~inside]) is not None:
+            self.unresolved = min(self.unresolved, box[FLOOR])
+        else:
+            self._refused.add(key)
+        return key in self._refused
+
+    def _search(self, inside: Bools, axes: Floats, room: Floats) -> "Halfspace":
+        owner, ids = self.owner, self.ids[inside]
+        key = np.array([len(axes), len(room), *room]).tobytes() + ids.tobytes()
+        if key not in self.searches:
+            rows = [
+                axes @ owner.points,
+                owner.costs[: len(room)],
+                owner.table[owner.dims + len(owner.room) :],
+            ]
+            self.searches[key] = owner.within(
+                np.compress(inside, np.vstack(rows), axis=1), len(axes), room, ids
+            )
+        return self.searches[key]
+
+    def _list(self, search: "Halfspace", inside: Bools, least: float) -> None:
+        """Let the kernel use this flat's optimum in every box near it."""
+        start, size = self.members.shape[1], np.count_nonzero(inside)
+        if search not in self._listed and len(self.solved) < MOST_SOLVED and start < 4 * len(inside) + 10**6:
+            self._listed.add(search)
+            members = np.compress(inside, self.owner.table[: self.owner.dims + 1], axis=1)
+            self.members = np.hstack([self.members, members])
+            self.solved = np.vstack([self.solved, [start, size, least]])
