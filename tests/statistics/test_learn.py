@@ -113,6 +113,12 @@ def test_when_one_arm_is_best_for_all_the_summary_says_so():
     assert "Targeting shows no gain" in str(helpful)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_beating_the_best_single_arm_is_never_easier_than_beating_the_baseline(seed):
+    result = wm.learn(study(table(300, seed)), STUMPS)  # the two arms tie on average
+    assert result.gain_over_constant.value <= result.gain.value + 1e-12
+
+
 def test_minimize_reports_a_fall_as_a_positive_gain():
     data = table()
     less = wm.learn(study(data.assign(y=-data["y"]), minimize=True), STUMPS)

@@ -56,13 +56,12 @@ class Trial:
         return self._assign(self.fitter)
 
     def gain(self) -> Estimate:
-        baseline = self.evidence.allocation(0)
-        return self._over(baseline, baseline)
+        return self._over(self.evidence.allocation(0))
 
     def gain_over_constant(self) -> Estimate:
-        pairs = zip(self.winners, self.splits, strict=True)
-        by_fold = np.concatenate([self._untargeted(w.sample, rows_of(split.held_out)) for w, split in pairs])
-        return self._over(by_fold, self._untargeted(self.returned.sample, self.evidence.scored.rows))
+        # One rival for all folds. Were it chosen fold by fold, a near tie between arms would give each fold
+        # the arm that does worse there, and targeting would seem to pay when it does not.
+        return self._over(self._untargeted())
 
     def constraint_table(self) -> pd.DataFrame | None:
         """What each constraint allowed, what was realised, and the gain forgone, all on held-out rows."""
@@ -105,22 +104,21 @@ class Trial:
             self.fitter.assign(winner.candidate, winner.sample, self.evidence.scored.rows)
         )
 
-    def _over(self, comparator_by_fold: Floats, comparator: Floats) -> Estimate:
+    def _over(self, rival: Floats) -> Estimate:
         evidence = self.evidence
-        returned = self._returned_allocation - comparator
-        if np.abs(returned).max() < 1e-9:
+        if np.abs(self._returned_allocation - rival).max() < 1e-9:
             return ZERO
         allocation = evidence.allocation(self.assignment)
         # Where the rule changes with the rows, the folds' estimates are correlated and the returned rule's
         # gain differs from theirs. Both errors scale with the welfare at stake where the rules disagree.
-        disagreement = evidence.values(returned - (allocation - comparator_by_fold))
+        disagreement = evidence.values(self._returned_allocation - allocation)
         extra = evidence.sampling.variance(disagreement) if disagreement.any() else 0.0
-        return evidence.gain(allocation, comparator_by_fold, extra)
+        return evidence.gain(allocation, rival, extra)
 
-    def _untargeted(self, sample: Sample, rows: Ints) -> Floats:
-        """For `rows`, the best single arm on `sample` or, under constraints, the best lottery."""
+    def _untargeted(self) -> Floats:
+        """The best single arm or, under constraints, the best lottery, on the returned rule's training rows."""
         crossfit = self.fitter.crossfit
-        scored = crossfit.within(sample)
+        scored = crossfit.within(self.returned.sample)
         task = self.fitter.task.take(scored.rows)
         gains = task.over_baseline(net_rewards(crossfit.study, scored)).sum(axis=0)
         chances = np.eye(len(gains))[np.argmax(gains)]
@@ -129,6 +127,6 @@ class Trial:
             scaled = -gains / (np.abs(gains).max() or 1)
             best = linprog(scaled, loads.sum(axis=1), limits, np.ones((1, len(gains))), [1])
             chances = best.x if best.success else np.eye(len(gains))[0]
-        allocation = chances * self.fitter.task.allowed[rows]
+        allocation = chances * self.fitter.task.allowed[self.evidence.scored.rows]
         allocation[:, 0] += 1 - allocation.sum(axis=1)
         return np.asarray(allocation)
