@@ -8,8 +8,8 @@ import pandas as pd
 
 
 def splits(table):
-    """Each way to part the rows by one column, as a bit mask of those that go left."""
-    masks = set()
+    """Each way to part the rows by one column, as a line that is true for those that go left."""
+    found = [np.zeros(len(table), bool)]
     for _, column in table.items():
         missing, values = column.isna().to_numpy(), sorted(column.dropna().unique())
         if pd.api.types.is_numeric_dtype(column):
@@ -17,14 +17,17 @@ def splits(table):
         else:
             subsets = (itertools.combinations(values, size + 1) for size in range(len(values)))
             lefts = [column.isin(subset).to_numpy() for subset in itertools.chain(*subsets)]
-        for left in lefts + [left | missing for left in lefts]:
-            masks.add(sum(1 << int(row) for row in np.flatnonzero(left)))
-    return masks
+        found += lefts + [left | missing for left in lefts]
+    return distinct(found)
+
+
+def distinct(lines):
+    return np.array(list({line.tobytes(): line for line in lines}.values()))
 
 
 def best_value(table, gains, depth, min_leaf=1, loads=None, limit=0.0):
     """The largest total gain of a tree whose total load is within the limit, or -inf if none is."""
-    masks = splits(table)
+    masks = [sum(1 << int(row) for row in np.flatnonzero(left)) for left in splits(table)]
     loads = np.zeros_like(gains) if loads is None else loads
 
     @functools.cache
@@ -47,8 +50,7 @@ def best_value(table, gains, depth, min_leaf=1, loads=None, limit=0.0):
 
 def best_total(table, gains, depth, min_leaf=1, loads=None, limit=0.0):
     """The same by matrix products, for more rows. It takes a limit at depth 2 only."""
-    masks = np.array([[mask >> row & 1 for row in range(len(table))] for mask in splits(table)], bool)
-    masks = masks.reshape(-1, len(table))
+    masks = splits(table)
     matrix = masks.astype(float)
 
     def legal(node):
@@ -63,7 +65,7 @@ def best_total(table, gains, depth, min_leaf=1, loads=None, limit=0.0):
     def best(node, depth):
         if depth == 1:
             return stumps(node, gains).max()
-        lefts = np.unique(masks[legal(node)] & node, axis=0)
+        lefts = distinct(masks[legal(node)] & node)
         return max(
             [gains[node].sum(axis=0).max()] + [best(a, depth - 1) + best(node ^ a, depth - 1) for a in lefts]
         )

@@ -52,6 +52,17 @@ def test_long_axes_where_almost_every_cut_is_as_good(effect):
         assert solution.value * 6000 == pytest.approx(best[-1], rel=1e-11)
 
 
+@pytest.mark.parametrize("method", [1], indirect=True)
+def test_long_axes_with_ties(method):
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        table = pd.DataFrame(rng.integers(25, size=(4500, 4)))
+        rewards = rng.normal(size=(4500, 2 + seed % 2))
+        rewards[:, 1] += 0.3 * np.sin(table[0] * seed / 6)
+        solution = wm.solve(wm.Tree(2), table, rewards)
+        assert solution.value == pytest.approx(best_total(table, rewards / 4500, 2), rel=1e-11)
+
+
 @pytest.mark.parametrize(("depth", "levels"), [(1, 14), (2, 10), (3, 7)])
 def test_every_subset_of_a_category(depth, levels):
     for seed in range(3):

@@ -37,10 +37,9 @@ def draw_tree(axes: Axes, root: Split | Leaf, columns: Sequence[wm.Column], arms
             text = label(f"[{number}] {arms[node.arm]}", max(8, int(letters * LEAF_WIDTH)))
             axes.text(depth, number, text, size=size, va="center", bbox=box, parse_math=False)
             return depth, number
-        tests, children = zip(*node.branches(), strict=True)
-        (upper_end, upper), (lower_end, lower) = (place(child, level + 1) for child in children)
+        (upper_end, upper), (lower_end, lower) = (place(child, level + 1) for _, child in node.branches())
         axes.plot([upper_end, level, level, lower_end], [upper, upper, lower, lower], color=LINE, lw=1.2)
-        for test, height in zip(tests, (upper, lower), strict=True):
+        for (test, _), height in zip(node.branches(), (upper, lower), strict=True):
             text, corner = label(test.describe(columns), letters), (level, height)
             axes.annotate(text, corner, (5, 2), textcoords="offset points", size=size, va="bottom").set(
                 parse_math=False

@@ -93,7 +93,7 @@ def prepare(
             partial.append(feature)
         role = ABOVE_LAST if unordered and own.size > 3 else ANYWHERE
         rankings = _chains(own.size) if own.size <= exact_levels else _rankings(own.codes, gains)
-        axes = [_Axis(*np.empty((2, rows), np.int32), feature, role) for _ in rankings]
+        axes = [_Axis(np.empty(rows, np.int32), np.empty(rows, np.int32), feature, role) for _ in rankings]
         for axis, ranking in zip(axes, rankings, strict=True):
             rank(ranking.take(own.codes), axis.codes, axis.order)
         return [*axes, own._replace(role=UNORDERED)] if role == ABOVE_LAST else axes

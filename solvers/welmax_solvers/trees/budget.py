@@ -6,17 +6,18 @@ loss is small enough for them to beat the incumbent. At depth 2 the sweep does t
 that is left gets the fronts of its two sides, and their best feasible pair.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 
+from welmax_solvers.headcount import in_whole_units
 from welmax_solvers.trees.agenda import GUESS, Incumbent, Job, work_through
 from welmax_solvers.trees.axes import Floats
 from welmax_solvers.trees.fronts import LOSS, Front, Ledger, best_pair, joined, stumps
 from welmax_solvers.trees.search import LEAF, Found, Plan, Report, Search
 from welmax_solvers.trees.stump import take
-from welmax_solvers.trees.table import SPAN, Instance, Rows, in_units
+from welmax_solvers.trees.table import SPAN, Instance, Rows, Table, in_units
 from welmax_solvers.trees.tree import NEVER, Fork, Node, assign, count_splits
 
 _MOST_PRICES = 12
@@ -63,7 +64,7 @@ class Priced:
         splits: dict[tuple[int, int], Front] = {}
 
         def join(axis: int, cut: int, left: Front, right: Front) -> None:
-            splits[axis, cut] = joined(axis, cut, left, right, self.table, self.ledger.limit, allowance)
+            splits[axis, cut] = joined(axis, cut, left, right, self.table, self.ledger, allowance)
 
         work_through(
             self.splits(order, depth, lambda: allowance, join), lambda: allowance, self.search.stopped
@@ -86,14 +87,24 @@ class Priced:
         return search.intervals(order, range(len(order)), depth, search.min_leaf, allowance, reach)
 
 
-class BudgetSearch:
-    def __init__(self, instance: Instance, plain: Search, load: Floats, limit: float) -> None:
+def ledger_of(instance: Instance, load: Floats, limit: float) -> Ledger:
+    counts, heads, _ = in_whole_units(load, limit)
+    if counts is load:
         loads, unit = in_units(load)
-        table, floor = plain.table.with_costs(instance.merged(loads))
         # Taking off a unit a row keeps rounding from letting an infeasible tree through.
-        room = int(np.clip(limit / unit, -2 * SPAN, 2 * SPAN)) - floor - (len(load) if load.any() else 0)
-        self._ledger = Ledger(plain.table.loss, table.loss, min(room, 2 * SPAN))
-        self._plain, self._rounding = plain, len(table.loss) + 8192
+        room = int(np.clip(limit / unit, -2 * SPAN, 2 * SPAN)) - int(np.count_nonzero(load))
+    else:
+        head = SPAN // int(np.abs(counts).sum())
+        loads, room = counts.astype(np.int64) * head, int(heads) * head
+    table, floor = instance.table.with_costs(instance.merged(loads))
+    return Ledger(instance.table.loss, table.loss, min(room - floor, 2 * SPAN), table.split_cost)
+
+
+class BudgetSearch:
+    def __init__(self, plain: Search, ledger: Ledger) -> None:
+        """`plain` is the search without the constraint."""
+        self._plain, self._ledger = plain, ledger
+        self._rounding = len(ledger.load) + 8192
         self._incumbent: Incumbent[Node | None] = Incumbent(NEVER, None)
         self._least = 0
 
@@ -110,6 +121,10 @@ class BudgetSearch:
         leaves = [self._try(arm) for arm in range(plain.table.loss.shape[1])]
         if plain.depth == 0 or limit < 0:
             return NEVER
+        if plain.depth > 1:
+            shallow = Search(plain.table, plain.order, min(plain.depth - 1, 2), plain.min_leaf, plain.cuts)
+            if (guess := BudgetSearch(shallow, self._ledger).run(threads)[0]) is not None:
+                self._try(guess)
         progress(0)
         tree, self._least = plain.run(threads)
         over, within = self._try(tree), min(leaves, key=lambda leaf: (leaf.load > limit, leaf.loss))
@@ -120,6 +135,8 @@ class BudgetSearch:
         if within.load > limit or plain.stopped():
             return 0 if plain.stopped() else NEVER
         priced = self._best_price(within, over, threads, progress)
+        if self._incumbent.bar() - self._least <= min(plain.table.split_cost << plain.depth, _MOST_ROUNDING):
+            return 0  # the prices have proved it, and only ties are left
         if plain.depth == 2:
             return self._sweep(priced, threads, progress)
 
@@ -155,18 +172,14 @@ class BudgetSearch:
     def _best_price(
         self, within: Tried, over: Tried, threads: int, progress: Callable[[int], None]
     ) -> Priced:
-        """Walk the convex hull towards the edge that crosses the limit."""
-        tries, limit, highest = (
-            [],
-            self._ledger.limit,
-            1 - 2 * self._rounding / (_MOST_ROUNDING + 2 * self._rounding),
-        )
+        """Walk the convex hull towards the edge that crosses the limit, and try the roots at its ends."""
+        limit, highest, best = self._ledger.limit, 1 / (1 + 2 * self._rounding / _MOST_ROUNDING), None
         for _ in range(_MOST_PRICES):
             rise, run = max(0, within.loss - over.loss), over.load - within.load
             priced = Priced(self._plain, self._ledger, min(rise / (rise + run), highest), self._rounding)
             tree, least = priced.search.run(threads)
-            if not tries or priced.bound(least) > self._least:
-                tries, self._least = [priced], max(self._least, priced.bound(least))
+            if best is None or priced.bound(least) > self._least:
+                best, self._least = priced, max(self._least, priced.bound(least))
             # No price bounds better than the chord between the two trees.
             chord = over.loss + rise * (over.load - limit) / run
             tried = self._try(tree)
@@ -175,7 +188,24 @@ class BudgetSearch:
             progress(0)
             if known or self._plain.stopped() or chord - self._least <= (self._incumbent.bar() - chord) / 10:
                 break
-        return tries[0]
+        assert best
+        every = range(len(self._plain.order))
+        for end in within.tree, over.tree:
+            if self._plain.depth == 2 and isinstance(end, Fork) and isinstance(end.cut, int):
+                self._complete(
+                    best.table, end.axis, end.cut, (every, every), best.allowance(self._incumbent.bar())
+                )
+        return best
+
+    def _complete(self, priced: Table, axis: int, cut: int, below: Iterable[range], allowance: int) -> None:
+        """Offer the best feasible tree of depth 2 with this root, whose sides split on the axes `below`."""
+        order, fronts = self._plain.order, []
+        goes_left = priced.codes[axis].take(order[0]) <= cut
+        for side, axes in zip((goes_left, ~goes_left), below, strict=True):
+            rows = order[0].compress(side)
+            lines = take(order[axes.start : axes.stop], rows, len(priced.loss))
+            fronts.append(stumps(priced, self._ledger, rows, lines, axes, self._plain.min_leaf, allowance))
+        self._pair(axis, cut, *fronts)
 
     def _sweep(self, priced: Priced, threads: int, progress: Callable[[int], None]) -> int:
         plain, ledger, order = self._plain, self._ledger, self._plain.order
@@ -187,12 +217,6 @@ class BudgetSearch:
         )
         # The sweep names the root and the axes below it. Their fronts give the rest, even after a stop.
         if isinstance(plan := scores.state[2], tuple):
-            (axis, cut, *below), fronts = plan, []
-            table, goes_left = priced.table.unstoppable(), table.codes[axis].take(order[0]) <= cut
-            for side, axes in zip((goes_left, ~goes_left), below, strict=True):
-                assert isinstance(axes, range)
-                rows = order[0].compress(side)
-                lines = take(order[axes.start : axes.stop], rows, len(table.loss))
-                fronts.append(stumps(table, ledger, rows, lines, axes, plain.min_leaf, scores.bar()))
-            self._pair(axis, cut, *fronts)
+            axis, cut, *below = plan
+            self._complete(priced.table.unstoppable(), axis, cut, cast(list[range], below), scores.bar())
         return priced.bound(min(least, scores.bar()))

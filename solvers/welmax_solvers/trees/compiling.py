@@ -1,9 +1,16 @@
 """How the tree kernels are compiled."""
 
 import contextlib
-from typing import Any
+from collections.abc import Callable
+from typing import Any, cast
+
+import numpy as np
 
 from welmax_solvers import jit
+
+# In a kernel, `int64` keeps a constant from compiling its callee once more, `uint64` spares an index its test
+# for being negative, and `int32` fits more numbers in a vector.
+int32, int64, uint64 = cast(list[Callable[[Any], int]], [np.int32, np.int64, np.uint64])
 
 
 def kernel(function: jit.F, **options: Any) -> jit.F:

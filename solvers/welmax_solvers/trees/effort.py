@@ -12,8 +12,9 @@ _MOST_PAIR_SUMS = 2**23
 
 class Effort:
     def __init__(self, instance: Instance, sizes: list[int], depth: int, pairs_suffice: bool) -> None:
-        """`sizes` has the number of codes on each axis. Pairs of cuts do not suffice for unordered axes' sake."""
-        roles, (rows, self._arms) = instance.table.role.tolist(), instance.table.loss.shape
+        """`sizes` has the number of codes on each axis. Pair sums cannot use an unordered one."""
+        roles, rows = instance.table.role.tolist(), len(instance.table.loss)
+        self._arms: int = instance.table.loss.shape[1]
         self._table = instance.table
         self._ordered = {axis: size for axis, size in enumerate(sizes) if roles[axis] != UNORDERED}
         self._last = [size for axis, size in enumerate(sizes) if roles[axis] != ABOVE_LAST]

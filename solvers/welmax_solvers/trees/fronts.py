@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from welmax_solvers.trees.compiling import inner, kernel
+from welmax_solvers.trees.compiling import inner, int64, kernel
 from welmax_solvers.trees.stump import totals
 from welmax_solvers.trees.table import Rows, Table, Wholes
 from welmax_solvers.trees.tree import NEVER, Fork, Node
@@ -20,6 +20,7 @@ class Ledger(NamedTuple):
     loss: Wholes
     load: Wholes
     limit: int
+    split_cost: int
 
 
 class Front(NamedTuple):
@@ -54,10 +55,12 @@ def best_pair(left: Front, right: Front, limit: int) -> tuple[int, int, int]:
     return _best_pair(left.points, right.points, limit)
 
 
-def joined(axis: int, cut: int, left: Front, right: Front, table: Table, limit: int, allowance: int) -> Front:
+def joined(
+    axis: int, cut: int, left: Front, right: Front, table: Table, ledger: Ledger, allowance: int
+) -> Front:
     """The front of a split."""
     points = _collect(
-        lambda steps, out: _pairs(table, left.points, right.points, limit, allowance, steps, out)
+        lambda steps, out: _pairs(table, left.points, right.points, ledger, allowance, steps, out)
     )
     return Front.of(points, lambda line: Fork(axis, cut, left.at(line[3]), right.at(line[4])))
 
@@ -118,13 +121,13 @@ def _stumps(
     steps: Wholes,
     out: Wholes,
 ) -> int:
-    (all_load, all_loss, all_priced), count = whole, np.int64(0)
+    (all_load, all_loss, all_priced), count = whole, int64(0)
     arms, people = len(all_load), 0
     for arm in range(arms):
         if all_priced[arm] <= allowance and _admit(steps, ledger.limit, all_load[arm], all_loss[arm]):
             count = _keep(out, count, (all_load[arm], all_loss[arm], all_priced[arm], -1, 0, arm, arm))
     for place in range(order.shape[1] if len(order) else 0):
-        people += table.count[order[0, place]]
+        people += table.people[order[0, place]]
     for line in range(len(order)):
         rows, codes, sums = order[line], table.codes[first + line], np.zeros((3, arms), np.int64)
         on_left = counted = 0
@@ -139,7 +142,7 @@ def _stumps(
                 continue
             for behind in range(counted, place + 1):
                 passed = rows[behind]
-                on_left += table.count[passed]
+                on_left += table.people[passed]
                 for arm in range(arms):
                     sums[LOAD, arm] += ledger.load[passed, arm]
                     sums[LOSS, arm] += ledger.loss[passed, arm]
@@ -150,24 +153,24 @@ def _stumps(
                 for other in range(arms if sums[PRICED, one] + after <= allowance else 0):
                     priced = sums[PRICED, one] + all_priced[other] - sums[PRICED, other]
                     load = sums[LOAD, one] + all_load[other] - sums[LOAD, other]
-                    loss = sums[LOSS, one] + all_loss[other] - sums[LOSS, other] + table.split_cost
+                    loss = sums[LOSS, one] + all_loss[other] - sums[LOSS, other] + ledger.split_cost
                     if one != other and priced <= allowance and _admit(steps, ledger.limit, load, loss):
                         count = _keep(
-                            out, count, (load, loss, priced, first + line, np.int64(codes[row]), one, other)
+                            out, count, (load, loss, priced, first + line, int64(codes[row]), one, other)
                         )
     return count
 
 
 @inner
 def _pairs(
-    table: Table, left: Wholes, right: Wholes, limit: int, allowance: int, steps: Wholes, out: Wholes
+    table: Table, left: Wholes, right: Wholes, ledger: Ledger, allowance: int, steps: Wholes, out: Wholes
 ) -> int:
-    count = np.int64(0)
+    count = int64(0)
     for one in range(len(left)):
         for other in range(0 if table.stop[0] else len(right)):
             load, priced = left[one, LOAD] + right[other, LOAD], left[one, PRICED] + right[other, PRICED]
-            loss = left[one, LOSS] + right[other, LOSS] + table.split_cost
-            if priced <= allowance and _admit(steps, limit, load, loss):
+            loss = left[one, LOSS] + right[other, LOSS] + ledger.split_cost
+            if priced <= allowance and _admit(steps, ledger.limit, load, loss):
                 count = _keep(out, count, (load, loss, priced, one, other, 0, 0))
     return count
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from welmax_solvers.trees.axes import ABOVE_LAST, UNORDERED, Bools, Codes
-from welmax_solvers.trees.compiling import inlined, inner, kernel
+from welmax_solvers.trees.compiling import inlined, inner, int64, kernel, uint64
 from welmax_solvers.trees.table import Rows, Table, Wholes
 from welmax_solvers.trees.tree import NEVER
 
@@ -58,7 +58,7 @@ def _channel(table: Table, channel: int) -> Wholes:
     arms = table.loss.shape[1]
     if channel < arms:
         return table.loss[:, channel]
-    return table.load[:, channel - arms] if channel < arms + table.load.shape[1] else table.count[:]
+    return table.load[:, channel - arms] if channel < arms + table.load.shape[1] else table.people[:]
 
 
 @inner
@@ -71,16 +71,14 @@ def _sum_up(table: Table, rows: Rows, sums: Wholes, before: int, cell: int) -> N
 
 
 @inner
-def _cut_cells(
-    table: Table, order: Rows, old: Grid, hope: Wholes, bar: int, parts: int, alive: Bools, new: Grid
-) -> None:
+def _cut_cells(table: Table, order: Rows, old: Grid, parts: Wholes, alive: Bools, new: Grid) -> None:
     last = line = 0
     for cell in range(1, len(old.end)):
         axis, start, end = old.axis[cell], old.end[cell - 1], old.end[cell]
         if not alive[axis]:
             continue
         codes, rows, unordered = table.codes[axis], order[axis], table.role[axis] == UNORDERED
-        if end == 0 or (hope[cell] > bar and not unordered):
+        if end == 0 or not (parts[cell] or unordered):
             if end == 0:
                 new.heads[line], line = last + 1, line + 1
             last += end == 0 or new.end[last] == 0 or new.barred[last] == 0
@@ -88,7 +86,7 @@ def _cut_cells(
             for channel in range(len(new.sums)):
                 new.sums[channel, last] = old.sums[channel, cell]
             continue
-        step = 1 if unordered else (end - start + parts - 1) // parts
+        step = 1 if unordered else (end - start - 1) // parts[cell] + 1
         while start < end:
             edge, last = next_edge(codes, rows, start, step, end), last + 1
             new.axis[last], new.end[last], new.barred[last] = axis, edge, NEVER if unordered else 0
@@ -101,7 +99,7 @@ def _cut_cells(
     for line in range(len(new.heads) - 1):
         rows, slot = order[new.axis[new.heads[line]]], new.slot[:, line]
         for cell in range(new.heads[line] + 1, 0 if table.stop[0] else new.heads[line + 1]):
-            for place in range(np.uint64(new.end[cell - 1]), np.uint64(new.end[cell])):
+            for place in range(uint64(new.end[cell - 1]), uint64(new.end[cell])):
                 slot[rows[place]] = cell * len(new.sums)
 
 
@@ -113,21 +111,21 @@ def _blank(cells: int, channels: int, rows: int, axes: int) -> Grid:
 
 
 @kernel
-def divide(table: Table, order: Rows, grid: Grid, hope: Wholes, bar: int, parts: int) -> Grid:
-    """Cut the cells whose `hope` is within `bar` into parts. Merge the rest, and drop axes with none.
+def divide(table: Table, order: Rows, grid: Grid, parts: Wholes) -> Grid:
+    """Cut each cell into about so many `parts`. Cells with 0 are ruled out, and so are axes with only those.
 
     After a stop, the new grid's slots may be unset.
     """
-    alive, room, axes = np.zeros(len(order), np.bool_), len(grid.end), np.int64(0)
+    alive, room, axes = np.zeros(len(order), np.bool_), len(grid.end), int64(0)
     for cell in range(1, len(grid.end)):
-        if hope[cell] <= bar:
+        if parts[cell]:
             axis = grid.axis[cell]
             axes += not alive[axis]
             alive[axis] = True
             codes = table.codes[axis, order[axis, -1]] + 1
-            room += codes if table.role[axis] == UNORDERED else min(2 * parts, codes)
+            room += codes if table.role[axis] == UNORDERED else min(2 * parts[cell], codes)
     new = _blank(room, len(grid.sums), len(table.loss), axes)
-    _cut_cells(table, order, grid, hope, bar, parts, alive, new)
+    _cut_cells(table, order, grid, parts, alive, new)
     cells = new.heads[-1]
     return Grid(
         new.axis[:cells], new.end[:cells], new.wide[:cells], new.barred[:cells], new.sums, new.heads, new.slot
@@ -138,13 +136,15 @@ def divide(table: Table, order: Rows, grid: Grid, hope: Wholes, bar: int, parts:
 def first_grid(table: Table, order: Rows, min_leaf: int) -> Grid:
     """About 2√rows cells on each axis that a last split can use."""
     (axes, rows), channels = order.shape, table.loss.shape[1] + table.load.shape[1] + (min_leaf > 1)
-    whole = _blank(2 * axes + 1, channels, np.int64(0), axes)
-    _sum_up(table, order[0], whole.sums, np.int64(0), np.int64(0))
-    for cell in range(1, 2 * axes + 1):
-        whole.axis[cell], whole.end[cell] = (cell - 1) // 2, 0 if cell % 2 else rows
-        whole.barred[cell] = NEVER if table.role[(cell - 1) // 2] == ABOVE_LAST else 0
-    parts = min(int(2 * rows**0.5), max(32, _MOST_SUMS // (axes * channels)))
-    return divide(table, order, whole, whole.barred, np.int64(0), parts)
+    whole = _blank(2 * axes + 1, channels, int64(0), axes)
+    _sum_up(table, order[0], whole.sums, int64(0), int64(0))
+    parts = np.zeros(2 * axes + 1, np.int64)
+    for axis in range(axes):
+        whole.axis[2 * axis + 1] = whole.axis[2 * axis + 2] = axis
+        whole.end[2 * axis + 2] = rows
+        if table.role[axis] != ABOVE_LAST:
+            parts[2 * axis + 2] = min(int(2 * rows**0.5), max(32, _MOST_SUMS // (axes * channels)))
+    return divide(table, order, whole, parts)
 
 
 @inner
@@ -163,18 +163,18 @@ def advance(table: Table, grid: Grid, rows: Rows, histogram: Wholes, sides: Whol
         for other in range(1, arms):
             for place in range(len(batch)):
                 row = batch[place]
-                arm = np.uint64(other - (other <= table.best_arm[row]))  # the best arm has no loss to add
+                arm = uint64(other - (other <= table.best_arm[row]))  # the best arm has no loss to add
                 _scatter(slot, row, arm, table.loss[row, arm], histogram)
     for channel in range(channels):
         amounts, shifted = _channel(table, channel), histogram[channel:]
         for place in range(len(rows) if channel >= arms else 0):
             if amounts[rows[place]]:
-                _scatter(slot, rows[place], np.uint64(channel), amounts[rows[place]], histogram)
+                _scatter(slot, rows[place], uint64(channel), amounts[rows[place]], histogram)
         for line in range(slot.shape[1]):
             shifted[grid.heads[line] * channels] = -shifted[0]  # restarts the running sum
         running, whole, left, right = 0, grid.sums[channel], sides[0, channel], sides[1, channel]
         for cell in range(len(left)):
-            running += shifted[np.uint64(cell * channels)]
+            running += shifted[uint64(cell * channels)]
             left[cell] = running
         for cell in range(len(left)):
             right[cell] = whole[cell] - left[cell]
@@ -220,21 +220,21 @@ def bound_stumps(table: Table, grid: Grid, sums: Wholes, wide: Bools, min_leaf: 
         for a in range(arms if table.role[grid.axis[head]] == UNORDERED else 0):
             for b in range(a):
                 loss = 0
-                for c in range(np.uint64(head + 1), np.uint64(grid.heads[line + 1])):
-                    loss += min(
-                        sums[a, c] - sums[a, c - np.uint64(1)], sums[b, c] - sums[b, c - np.uint64(1)]
-                    )
+                for c in range(uint64(head + 1), uint64(grid.heads[line + 1])):
+                    loss += min(sums[a, c] - sums[a, c - uint64(1)], sums[b, c] - sums[b, c - uint64(1)])
                 bound[head], least = min(bound[head], loss), min(least, loss)
     return min(leaf, least + table.split_cost)
 
 
 @inner
-def note_hope(hope: Wholes, bound: Wholes, rest: int, most: Wholes) -> None:
-    """Lower each cell's `hope` to its `bound` plus that of the `rest` of the tree.
+def note_hope(hope: Wholes, stake: Wholes, bound: Wholes, rest: int, bar: int, most: Wholes) -> None:
+    """Note each cell's `bound` plus that of the `rest` of the tree, and the loss that the bound leaves out.
 
     A cell that is empty even with the `most` rows that its side can get repeats the cut before it.
     """
     for channel in range(len(most)):
         sums = most[channel]
         for c in range(len(hope) - 1):
-            hope[c + 1] = min(hope[c + 1], (bound[c + 1] + rest) | NEVER * (sums[c + 1] == sums[c]))
+            inside, loss = sums[c + 1] - sums[c], bound[c + 1] + rest
+            hope[c + 1] = min(hope[c + 1], loss | NEVER * (inside == 0))
+            stake[c + 1] = max(stake[c + 1], inside * (loss <= bar))

@@ -8,7 +8,7 @@ subtree's load is known only to lie in a range, and the score is bounded by the 
 import numpy as np
 
 from welmax_solvers.trees.axes import Bools
-from welmax_solvers.trees.compiling import inner, kernel
+from welmax_solvers.trees.compiling import inner, int64, kernel
 from welmax_solvers.trees.grid import Grid
 from welmax_solvers.trees.table import Table, Wholes
 from welmax_solvers.trees.tree import NEVER
@@ -71,7 +71,7 @@ def _candidates(table: Table, sums: Wholes, bound: Wholes, wide: Bools, most: in
 def _score(left: Wholes, one: int, right: Wholes, two: int, limit: int, purse: int) -> int:
     unspent = max(0, purse - left[one, MOST_SPENT] - right[two, MOST_SPENT])
     over = left[one, LEAST_LOAD] + right[two, LEAST_LOAD] > limit
-    return (left[one, PRICED] + right[two, PRICED] + unspent) | NEVER * over
+    return int64(left[one, PRICED] + right[two, PRICED] + unspent) | NEVER * int64(over)
 
 
 @inner

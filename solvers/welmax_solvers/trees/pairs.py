@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from welmax_solvers.trees.compiling import inner, kernel
+from welmax_solvers.trees.compiling import inner, kernel, uint64
 from welmax_solvers.trees.table import Rows, Table, Wholes
 from welmax_solvers.trees.tree import NEVER
 
@@ -65,12 +65,12 @@ class Cuts(NamedTuple):
 @inner
 def _add(table: Table, cuts: Cuts, rows: Rows, histogram: Wholes) -> None:
     """The channels are each arm's loss over arm 0's, then the row count if there is room for it."""
-    arms, packs = table.loss.shape[1], np.uint64(cuts.pattern.shape[1])
+    arms, packs = table.loss.shape[1], uint64(cuts.pattern.shape[1])
     for channel in range(len(histogram)):
         plane = histogram[channel]
         for row in rows:
             amount = (
-                table.loss[row, channel + 1] - table.loss[row, 0] if channel + 1 < arms else table.count[row]
+                table.loss[row, channel + 1] - table.loss[row, 0] if channel + 1 < arms else table.people[row]
             )
             pattern = cuts.pattern[row]
             for one in range(packs):
@@ -83,7 +83,7 @@ def _add(table: Table, cuts: Cuts, rows: Rows, histogram: Wholes) -> None:
 
 @inner
 def _gather(cuts: Cuts, histogram: Wholes, sums: Wholes, by_pattern: Wholes) -> None:
-    count, starts, members = np.uint64(len(cuts.axis)), cuts.starts, cuts.members
+    count, starts, members = uint64(len(cuts.axis)), cuts.starts, cuts.members
     for channel in range(len(histogram)):
         plane = sums[channel]
         for cut in range(count):
@@ -95,9 +95,9 @@ def _gather(cuts: Cuts, histogram: Wholes, sums: Wholes, by_pattern: Wholes) -> 
                 for pattern in range(len(ahead)):
                     ahead[pattern] += source[pattern]
             running = 0
-            for other in range(cut - np.uint64(cuts.code[cut]), count):
+            for other in range(cut - uint64(cuts.code[cut]), count):
                 running = running if cuts.code[other] else 0
-                for place in range(starts[other], starts[other + np.uint64(1)]):
+                for place in range(starts[other], starts[other + uint64(1)]):
                     running += by_pattern[members[place]]
                 plane[cut, other] = plane[other, cut] = running
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from welmax_solvers.trees.compiling import kernel
+from welmax_solvers.trees.compiling import kernel, uint64
 
 _SIGN = -(2**63)
 
@@ -41,10 +41,10 @@ def _unpack(
     moves = len(keys)
     for last in range(len(keys)):
         row, place = keys[last] & mask, last
-        value = bits[np.uint64(row)]
+        value = bits[uint64(row)]
         while place and keys[place - 1] > value and moves:
             keys[place], order[place], place, moves = keys[place - 1], order[place - 1], place - 1, moves - 1
-        keys[np.uint64(place)], order[np.uint64(place)] = value, row
+        keys[uint64(place)], order[uint64(place)] = value, row
     code, before = 0, keys[0]
     for place in range(len(keys)):
         code, before = code + (keys[place] != before), keys[place]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from welmax_solvers.trees.axes import ABOVE_LAST, Bools, Codes
-from welmax_solvers.trees.compiling import inlined, inner, kernel
+from welmax_solvers.trees.compiling import inlined, inner, int32, int64, kernel, uint64
 from welmax_solvers.trees.grid import next_edge
 from welmax_solvers.trees.table import Rows, Table, Wholes
 from welmax_solvers.trees.tree import NEVER
@@ -30,8 +30,8 @@ def suits(table: Table, order: Rows) -> bool:
 
 @inlined
 def _step(state: tuple[int, ...], inside: int, change: int, total: int) -> tuple[int, ...]:
-    left = np.int32(state[0] + (inside & change))
-    right = np.int32(total - left)
+    left = int32(state[0] + (inside & change))
+    right = int32(total - left)
     return left, min(state[1], left), max(state[2], left), min(state[3], right), max(state[4], right)
 
 
@@ -60,25 +60,25 @@ def _write(lanes: Codes, at: int, state: tuple[int, ...]) -> None:
 @inner
 def _scan(rows: Rows, ends: Bools, one: Codes, two: Codes, inside: NDArray[np.int8], lanes: Codes) -> None:
     """Run along one child axis, four rows at a time. `one` and `two` are two arms' prefix sums on it."""
-    width, place, last = min(inside.shape[1], _LANES), np.uint64(0), np.uint64(len(rows) - 1)
+    width, place, last = min(inside.shape[1], _LANES), uint64(0), uint64(len(rows) - 1)
     for lane in range(width):
         lanes[lane] = 0
     while place <= last:
         # Within a run of equal codes there is nothing to track. Short of four rows, a row repeats with no change.
-        p0 = place + np.uint64(1)
-        apart = ends[place] and ends[p0] and ends[place + np.uint64(2)] and ends[place + np.uint64(3)]
-        p1 = p0 + np.uint64(apart or not ends[place])
-        p2 = p1 + np.uint64(apart or not ends[p1 - np.uint64(1)])
-        p3 = p2 + np.uint64(apart or not ends[p2 - np.uint64(1)])
+        p0 = place + uint64(1)
+        apart = ends[place] and ends[p0] and ends[place + uint64(2)] and ends[place + uint64(3)]
+        p1 = p0 + uint64(apart or not ends[place])
+        p2 = p1 + uint64(apart or not ends[p1 - uint64(1)])
+        p3 = p2 + uint64(apart or not ends[p2 - uint64(1)])
         t0, t1, t2, t3 = one[p0] - two[p0], one[p1] - two[p1], one[p2] - two[p2], one[p3] - two[p3]
         d0, d1, d2, d3 = (
-            np.int32(t0 - one[place] + two[place]),
-            np.int32(t1 - t0),
-            np.int32(t2 - t1),
-            np.int32(t3 - t2),
+            int32(t0 - one[place] + two[place]),
+            int32(t1 - t0),
+            int32(t2 - t1),
+            int32(t3 - t2),
         )
-        in0, in1 = inside[rows[place]], inside[rows[p1 - np.uint64(1)]]
-        in2, in3 = inside[rows[p2 - np.uint64(1)]], inside[rows[p3 - np.uint64(1)]]
+        in0, in1 = inside[rows[place]], inside[rows[p1 - uint64(1)]]
+        in2, in3 = inside[rows[p2 - uint64(1)]], inside[rows[p3 - uint64(1)]]
         if apart:
             for lane in range(width):
                 state = _step(_step(_read(lanes, lane), in0[lane], d0, t0), in1[lane], d1, t1)
@@ -86,7 +86,7 @@ def _scan(rows: Rows, ends: Bools, one: Codes, two: Codes, inside: NDArray[np.in
         else:
             for lane in range(width):
                 lanes[lane] += (in0[lane] & d0) + (in1[lane] & d1) + (in2[lane] & d2) + (in3[lane] & d3)
-            for lane in range(width if ends[p3 - np.uint64(1)] else 0):
+            for lane in range(width if ends[p3 - uint64(1)] else 0):
                 _write(lanes, lane, _step(_read(lanes, lane), 0, 0, t3))
         place = p3
 
@@ -96,13 +96,13 @@ def _mark_left(order: Rows, points: Wholes, batch: Wholes, words: NDArray[np.uin
     """Set each row's byte in the lanes whose cut has it on the left, eight lanes to a word."""
     lane = len(batch) - 1
     while lane >= 0:
-        axis, word, value = points[batch[lane], AXIS], words[:, lane // 8], np.uint64(0)
+        axis, word, value = points[batch[lane], AXIS], words[:, lane // 8], uint64(0)
         rows, joined = order[axis], True
         while joined:
-            value |= np.uint64(255) << np.uint64(lane % 8 * 8)
+            value |= uint64(255) << uint64(lane % 8 * 8)
             joined = lane % 8 > 0 and points[batch[lane - 1], AXIS] == axis
             start = points[batch[lane - 1], PLACE] if joined else 0
-            for place in range(np.uint64(start), np.uint64(points[batch[lane], PLACE])):
+            for place in range(uint64(start), uint64(points[batch[lane], PLACE])):
                 word[rows[place]] |= value
             lane -= 1
 
@@ -232,7 +232,7 @@ def screen(table: Table, order: Rows, cutoff: int, slack: int, floors: Wholes) -
             floors[axis], least = max(floors[axis], least << shift), NEVER >> shift
     least = NEVER
     for arm in range(arms):
-        least = min(least, np.int64(sums[0, arm, rows]) << shift)
+        least = min(least, int64(sums[0, arm, rows]) << shift)
     for axis in range(axes):
         least = min(least, floors[axis])
     for axis in range(axes):

@@ -19,7 +19,7 @@ from welmax_solvers.trees.agenda import GUESS, Incumbent, Job, side_by_side, wor
 from welmax_solvers.trees.axes import UNORDERED
 from welmax_solvers.trees.grid import first_grid, next_edge
 from welmax_solvers.trees.stump import best_stump, take, totals
-from welmax_solvers.trees.table import Rows, Table, Wholes
+from welmax_solvers.trees.table import SPAN, Rows, Table, Wholes
 from welmax_solvers.trees.tree import NEVER, Fork, Node
 
 Plan: TypeAlias = tuple[int, int, "Plan", "Plan"] | range
@@ -35,6 +35,9 @@ Report: TypeAlias = Callable[[Node | None, int], None]
 _MOST_REMEMBERED = 200_000
 _WORTH_THREADS, _WORTH_GUESSING = 4_000_000, 100_000_000
 """In rows × axes² × arms."""
+
+_NEARLY_PERFECT = SPAN >> 20
+"""Below this loss, trees differ by little more than their size, which a bound with slack cannot see."""
 
 _UNFINISHED: Job = (0, list)
 
@@ -141,13 +144,15 @@ class Search:
             """Bound one side of a split, also for the cuts that add some of the rows `beyond` to it."""
             if known.least > cutoff:
                 return known._replace(loss=NEVER)
-            # A leaf that is too small here may be large enough with those rows.
-            relaxed = min_leaf if min_leaf == 1 else max(1, min_leaf - int(table.count[beyond].sum()))
+            # A leaf that is too small here may be large enough with those rows. Beside many, ignore its size.
+            extra = 0 if min_leaf == 1 else int(table.people[beyond].sum())
+            relaxed = 1 if min_leaf <= 3 * extra else min_leaf - extra
             below = path | {split}
             found = self._remembered.get((below, relaxed)) if path else None
             if found is None or (found.least < found.loss and found.least <= cutoff):
                 # Leaving out the rows beyond loosens the bound by far more than this.
                 slack = int(min(len(beyond), 1.5 * rows**0.5) * bar() / (10 * rows))
+                slack *= bar() > _NEARLY_PERFECT
                 node = take(order, members, len(table.loss))
                 found = self._solve(node, depth - 1, relaxed, cutoff, slack, known.floors, below)
                 if path and len(self._remembered) < _MOST_REMEMBERED:
@@ -163,9 +168,9 @@ class Search:
                 return []
             middle = next_edge(codes, line, low, (high - low) // 2, high)
             cut, ones, twos = int(codes[line[middle - 1]]), line[:middle], line[middle:]
-            if min_leaf > 1 and table.count[ones].sum() < min_leaf:
+            if min_leaf > 1 and table.people[ones].sum() < min_leaf:
                 return between(axis, middle, high, before, after)
-            if min_leaf > 1 and table.count[twos].sum() < min_leaf:
+            if min_leaf > 1 and table.people[twos].sum() < min_leaf:
                 return between(axis, low, middle, before, after)
             lower = line[low : middle if codes[line[low]] < cut else low]
             upper = line[middle : high if codes[line[middle]] < codes[line[high - 1]] else middle]

@@ -8,15 +8,16 @@ import numpy as np
 
 from welmax_solvers.monitor import Monitor
 from welmax_solvers.trees.axes import EXACT_LEVELS, Axes, Floats, prepare
-from welmax_solvers.trees.budget import BudgetSearch
+from welmax_solvers.trees.budget import BudgetSearch, ledger_of
 from welmax_solvers.trees.effort import Effort
 from welmax_solvers.trees.search import Search
 from welmax_solvers.trees.table import Instance
 from welmax_solvers.trees.tree import NEVER, Node
 
-SHALLOW_EXACT_LEVELS = 12
-"""Where only the root needs ordered axes, a category can have this many levels and all its subsets."""
+_EXACT_LEVELS_BY_DEPTH = {1: 3, 2: 12}
+"""With unordered axes, depth 1 needs no ordered ones, and depth 2 can afford more since only its root does."""
 
+_BUDGET_FACTOR = 10
 _HOUR, _PATIENCE = 3600, 3
 
 
@@ -49,46 +50,39 @@ def solve(
     `budget` is a load of the same form, and the most that it may total. `root_features` narrows an
     unconstrained search to a part of the class, and its bound with it.
     """
+    # Giving each level its better arm finds the best subset only if nothing ties the levels together.
     unordered = min_leaf == 1 and budget is None
-    levels = EXACT_LEVELS if depth > 2 or not unordered else SHALLOW_EXACT_LEVELS if depth == 2 else 3
-    axes = prepare(
-        X if depth else X[:, :0],
-        categorical,
-        gains,
-        max_bins,
-        levels,
-        unordered,
-        monitor.stopped,
-        monitor.threads,
-    )
+    levels = _EXACT_LEVELS_BY_DEPTH.get(depth, EXACT_LEVELS) if unordered else EXACT_LEVELS
+    seen = X if depth else X[:, :0]
+    axes = prepare(seen, categorical, gains, max_bins, levels, unordered, monitor.stopped, monitor.threads)
     skipped = () if unordered and depth == 1 else axes.partial
-    covered = not skipped and not (depth and monitor.stopped())
-    depth = min(depth, len(X) // min_leaf - 1) if len(axes) and len(X) >= min_leaf else 0
-    instance = Instance.of(axes, gains, depth, monitor.flag)
-    effort = Effort(instance, axes.sizes.tolist(), depth, not (unordered and skipped))
-    search = Search(instance.table, instance.order, depth, min_leaf, effort.cuts())
+    all_features = depth == 0 or not monitor.stopped()
+    depth = max(0, min(depth, len(X) // min_leaf - 1)) if len(axes) else 0
 
     def outcome(tree: Node | None, least: int, finished: bool = False) -> Outcome:
-        bound = np.inf if not covered else -np.inf if least >= NEVER else instance.bound(least)
-        return Outcome(axes, tree, bound, finished, skipped)
+        bound = -np.inf if least >= NEVER else instance.bound(least)
+        return Outcome(axes, tree, bound if all_features and not skipped else np.inf, finished, skipped)
 
-    tell = report and (lambda tree, least: report(outcome(tree, least)))
+    def tell(tree: Node | None, least: int) -> None:
+        if report:
+            report(outcome(tree, least))
+
+    instance = Instance.of(axes, gains, depth, monitor.flag)
+    effort = Effort(instance, axes.sizes.tolist(), depth, pairs_suffice=not (unordered and skipped))
+    search = Search(instance.table, instance.order, depth, min_leaf, effort.cuts())
+    seconds = effort.seconds * (_BUDGET_FACTOR if budget else 1) / monitor.threads
     warning = threading.Timer(_PATIENCE, monitor.say, [_advice(axes, depth, max_bins)])
-    if min(effort.seconds / monitor.threads, monitor.remaining()) > _HOUR:
+    if min(seconds, monitor.remaining()) > _HOUR:
         warning.start()
     try:
         if budget:
-            tree, least = BudgetSearch(instance, search, *budget).run(monitor.threads, tell)
+            tree, least = BudgetSearch(search, ledger_of(instance, *budget)).run(monitor.threads, tell)
         else:
-            roots = (
-                None
-                if root_features is None
-                else np.flatnonzero(np.isin(axes.feature, root_features)).tolist()
-            )
+            roots = np.flatnonzero(np.isin(axes.feature, root_features)).tolist() if root_features else None
             tree, least = search.run(monitor.threads, tell, roots)
     finally:
         warning.cancel()
-    return outcome(tree, least, (depth == 0 and covered) or not monitor.stopped())
+    return outcome(tree, least, all_features and (depth == 0 or not monitor.stopped()))
 
 
 def _advice(axes: Axes, depth: int, max_bins: int | None) -> str:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from welmax_solvers.trees.axes import ABOVE_LAST, UNORDERED, Codes
-from welmax_solvers.trees.compiling import kernel
+from welmax_solvers.trees.compiling import kernel, uint64
 from welmax_solvers.trees.table import Rows, Table, Wholes
 from welmax_solvers.trees.tree import NEVER, Fork, Node
 
@@ -15,7 +15,7 @@ def take(order: Rows, rows: Rows, of: int) -> Rows:
     for row in rows:
         wanted[row] = 1
     # Every row is written, and only a wanted one is kept: no branch to mispredict.
-    flat, kept = np.empty(len(order) * len(rows) + 1, np.uint32), np.uint64(0)
+    flat, kept = np.empty(len(order) * len(rows) + 1, np.uint32), uint64(0)
     for axis in range(len(order)):
         for place in range(order.shape[1]):
             flat[kept] = order[axis, place]
@@ -62,10 +62,10 @@ def _best_cut(table: Table, order: Rows, first: int, whole: Wholes, min_leaf: in
         unordered, on_left, on_right = table.role[axis] == UNORDERED, 0, 0
         sums, pairs = np.zeros(arms, np.int64), np.zeros(arms * arms, np.int64)
         for row in rows:
-            on_right += table.count[row]
+            on_right += table.people[row]
         for place in range(len(rows)):
             row, left, right = rows[place], NEVER, NEVER
-            on_left, on_right = on_left + table.count[row], on_right - table.count[row]
+            on_left, on_right = on_left + table.people[row], on_right - table.people[row]
             for arm in range(arms):
                 sums[arm] += table.loss[row, arm]
                 left, right = min(left, sums[arm]), min(right, whole[arm] - sums[arm])

@@ -27,7 +27,7 @@ class Table(NamedTuple):
     loss: Wholes
     """rows × arms"""
     best_arm: NDArray[np.uint8]
-    count: Wholes
+    people: Wholes
     """How many of the original rows each one stands for."""
     split_cost: int
     """Added to a tree's loss for each split, so that ties go to the smaller tree."""

@@ -1,0 +1,141 @@
+"""The tree solver's speed beside ConTree and STreeD, as Markdown tables: python -m benchmarks.trees [PART]...
+
+The parts are depth2, depth3, binary, large, real, threads and budget; with none named, all run.
+"""
+
+import sys
+
+import welmax as wm
+from benchmarks.tables import cell, geometric_mean, markdown, speedup
+
+OURS = "branch-and-bound"
+TIME_LIMIT = 60
+
+DEPTH_2 = [
+    "medium-signs(rows=10000, features=10)",
+    "strong-signs(rows=30000, features=10)",
+    "weak-signs(rows=20000, features=10)",
+    "null-signs(rows=10000, features=10)",
+    "medium-signs(rows=100000, features=10)",
+    "weak-signs(rows=100000, features=10)",
+    "medium-signs(rows=50000, features=10, arms=3)",
+    "weak-signs(rows=10000, features=30, arms=3)",
+]
+DEPTH_3 = [
+    "medium-signs(rows=500, features=10)",
+    "strong-signs(rows=2000, features=10)",
+    "weak-signs(rows=1000, features=10)",
+    "null-signs(rows=700, features=10)",
+    "strong-signs(rows=800, features=10, arms=3)",
+    "weak-signs(rows=500, features=10, arms=3)",
+]
+BINARY = {
+    4: [
+        "strong-binary(rows=10000, features=30)",
+        "medium-binary(rows=10000, features=60)",
+        "null-binary(rows=10000, features=40)",
+        "weak-binary(rows=10000, features=30, arms=3)",
+    ],
+    5: ["weak-binary(rows=10000, features=30)", "medium-binary(rows=10000, features=25, arms=3)"],
+}
+
+
+def run(depth, instances, peers=(), **options):
+    return wm.benchmark(wm.Tree(depth), instances, [OURS, *peers], TIME_LIMIT, trace=False, **options)
+
+
+def seconds(run):
+    return f"{cell(run['seconds'])} s" + ("" if run["optimal"] else f" ({run['status']})")
+
+
+def against(peer, name, instances_by_depth):
+    rows, speedups = [], []
+    for depth, instances in instances_by_depth.items():
+        for instance, runs in run(depth, instances, [peer]).groupby("instance", sort=False):
+            speedups.append(speedup(runs, OURS, peer))
+            times = {run["solver"]: seconds(run) for _, run in runs.iterrows()}
+            row = {"welmax": times[OURS], name: times[peer], "Speed-up": speedups[-1]}
+            rows.append({"Depth": depth, "Instance": f"`{instance}`"} | row)
+    mean = geometric_mean(each.ratio for each in speedups)
+    over = "over " * any(each.unfinished for each in speedups)
+    return [*rows, {"Instance": "geometric mean", "Speed-up": f"{over}{cell(mean)}×"}]
+
+
+def compare(names, pairs_by_depth):
+    """Two runs of each instance, and the second's time over the first's."""
+    rows = [
+        {
+            "Depth": depth,
+            "Instance": f"`{other['instance']}`",
+            names[0]: seconds(one),
+            names[1]: seconds(other),
+        }
+        | {"Ratio": float(other["seconds"] / one["seconds"])}
+        for depth, (first, second) in pairs_by_depth.items()
+        for (_, one), (_, other) in zip(first.iterrows(), second.iterrows(), strict=True)
+    ]
+    return [*rows, {"Instance": "geometric mean", "Ratio": geometric_mean(row["Ratio"] for row in rows)}]
+
+
+def large():
+    runs = [
+        (3, wm.benchmark(wm.Tree(3), ["medium-signs(rows=2000, features=10)"], ["contree"], TIME_LIMIT)),
+        (3, run(3, [f"{signal}(rows=10000, features=10)" for signal in ("medium", "null")])),
+        (2, run(2, [f"{signal}(rows=1000000, features=30)" for signal in ("medium", "null")])),
+    ]
+    return [
+        {
+            "Depth": depth,
+            "Instance": f"`{each['instance']}`",
+            "Solver": f"`{each['solver']}`",
+            "Time": seconds(each),
+        }
+        | {"Input, MB": float(each["input_mb"]), "Further memory, MB": float(each["peak_mb"])}
+        for depth, table in runs
+        for _, each in table.iterrows()
+    ]
+
+
+def real():
+    pairs = {
+        depth: (run(depth, signs), run(depth, [name.replace("-signs", "") for name in signs]))
+        for depth, signs in {2: DEPTH_2[-4:-1], 3: DEPTH_3[-4:]}.items()
+    }
+    return compare(("Signs", "Real rewards"), pairs)
+
+
+def threads():
+    instances = {
+        2: ["weak(rows=500000, features=30)", "medium(rows=100000, features=20, arms=5)"],
+        3: ["null(rows=10000, features=10)", "weak(rows=5000, features=10, arms=3)"],
+        4: ["weak(rows=500, features=8)"],
+        5: ["weak-binary(rows=10000, features=35)"],
+    }
+    pairs = {
+        depth: [run(depth, names, n_jobs=n_jobs) for n_jobs in (2, 1)] for depth, names in instances.items()
+    }
+    return compare(("Two threads", "One thread"), pairs)
+
+
+def budget():
+    names = [f"{signal}(rows=10000, features=10)" for signal in ("strong", "medium", "weak", "null", "mixed")]
+    names.append("medium(rows=10000, features=10, arms=3)")
+    pair = run(2, names), run(2, names, constraints=wm.Budget(share=0.3))
+    return compare(("No constraint", "30% budget"), {2: pair})
+
+
+PARTS = {
+    "depth2": lambda: against("contree", "ConTree", {2: DEPTH_2}),
+    "depth3": lambda: against("contree", "ConTree", {3: DEPTH_3}),
+    "binary": lambda: against("streed", "STreeD", BINARY),
+    "large": large,
+    "real": real,
+    "threads": threads,
+    "budget": budget,
+}
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - set(PARTS):
+        sys.exit(f"No such part: {', '.join(sorted(unknown))}. Choose from {', '.join(PARTS)}.")
+    for part in sys.argv[1:] or PARTS:
+        print(markdown(PARTS[part]()), end="\n\n", flush=True)
