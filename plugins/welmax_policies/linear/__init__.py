@@ -67,7 +67,7 @@ class Linear(wm.PolicyClass):
             return []
         rows = shape.rows * (10 if shape.constraints else 1)
         smoothed, raw = wm.Smoothed(cls(features, max_features=2)), cls(features, max_features=2)
-        budgets = [
+        budgets: list[tuple[wm.PolicyClass | wm.Smoothed, float, float]] = [
             (smoothed, rows * math.comb(count, 2), 2.5e6),
             (raw, rows * math.comb(count, 2), 2e5),
             (wm.Smoothed(cls(features, max_features=3)), rows**1.5 * math.comb(count, 3) or math.inf, 7e6),

@@ -17,10 +17,11 @@ from welmax_policies.milp import Formulation, MilpSolver
 if TYPE_CHECKING:
     from welmax_policies.linear import Linear
 
-MAX_POINTS = 2000
-"""The most distinct rows that are put into a MILP."""
-PROVABLE = {1: 300, 2: 60}
-"""About how many distinct rows a MILP proves in minutes, for one score and for more."""
+MAX_SIDES = 3000
+"""The most distinct rows times boundaries that are put into a MILP."""
+
+LONG = "Proving this linear rule may take hours. Give a time_limit, or press Ctrl-C for the best so far."
+LOCAL = "There are too many distinct rows for a MILP to prove, so this rule comes from local search."
 
 
 class LinearMilp(MilpSolver):
@@ -57,29 +58,25 @@ class LinearMilp(MilpSolver):
             raise wm.InputError(
                 "With max_features there is a model for each subset. List one subset's features."
             )
-        provable = PROVABLE[min(2, policy_class.rules * (problem.arms - 1))]
-        unlimited = control.remaining() == math.inf and export is None
+        unlimited = control.remaining() == math.inf
         # A subset's bound is not the class's, so only a lone one reports as it goes.
         quiet = problem if alone else replace(problem, control=replace(control, listener=None))
-        answers: list[wm.Answer] = []
+        best = wm.Answer(None, -math.inf)
         for subset in itertools.combinations(design.useful, size):
-            if answers and control.stopped():
-                answers.append(wm.Answer(None, problem.ceiling, finished=False))
-                break
+            if best.bound > -math.inf and control.stopped():
+                return wm.Answer(best.rule, problem.ceiling, finished=False)
             part = Subproblem(design, subset, policy_class.rules, problem)
-            if part.size > (3 * provable if unlimited else MAX_POINTS) and export is None:
-                note = f"{part.size:,} distinct rows are too many for a MILP to prove, so this is a local search's rule."
-                answers.append(wm.Answer(part.start, part.ceiling, False, (note,)))
-                continue
-            if unlimited and part.size > provable:
-                control.say(
-                    "Proving this linear rule may take hours. Give a time_limit, or press Ctrl-C for the best so far."
-                )
-            formulation = part.formulation()
-            answers.append(quiet.control.supervise(partial(search, formulation, quiet, backend, export)))
-            answers = [_best(answers, problem)]
-            control.report(answers[0].rule)
-        return _best(answers, problem)
+            too_large = part.size * len(part.machine.pairs) > MAX_SIDES
+            if export is None and (too_large or (unlimited and part.size > 2 * part.provable)):
+                answer = wm.Answer(part.start, part.ceiling, False, (LOCAL,))
+            else:
+                if unlimited and part.size > part.provable:
+                    control.say(LONG)
+                work = partial(search, part.formulation(), quiet, backend, export)
+                answer = work() if alone else quiet.control.supervise(work)
+            best = _best([best, answer], problem)
+            control.report(best.rule)
+        return best
 
 
 def _best(answers: Sequence[wm.Answer], problem: wm.Problem) -> wm.Answer:

@@ -24,8 +24,8 @@ class Passes(wm.Condition):
 
     @property
     def features(self) -> set[int]:
-        indicators = [term for term in self.score.terms if isinstance(term, Indicator)]
-        return {each.feature for each in (*self.variables, *indicators)}  # type: ignore[attr-defined]
+        indicators = {term.feature for term in self.score.terms if isinstance(term, Indicator)}
+        return indicators | {variable.feature for variable in self.variables}
 
     def holds(self, X: Floats) -> Bools:
         with np.errstate(over="ignore", invalid="ignore"):
@@ -55,7 +55,7 @@ class LinearRule(wm.Rule):
     @classmethod
     def of(cls, cases: Sequence[tuple[int, Sequence[Score]]], otherwise: int = 0) -> Self:
         """The same rule without the scores that have no terms, and so pass everyone or no one."""
-        kept = []
+        kept: list[tuple[int, tuple[Score, ...]]] = []
         for arm, scores in cases:
             if all(score.terms or score.threshold < 0 for score in scores):
                 varying = tuple(dict.fromkeys(score for score in scores if score.terms))

@@ -1,5 +1,6 @@
 """The `milp` solver's problem on one subset of the features, from people to a `Machine` and back to a rule."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -34,6 +35,12 @@ class Subproblem:
         self.costs = np.concatenate([gains[None] / -(problem.scale or 1), loads])
         self.room = np.concatenate([[ANY_COST], problem.limits])
 
+    @property
+    def provable(self) -> float:
+        """Roughly how many distinct rows a MILP with this many free coefficients proves within a minute."""
+        free = max(1, (len(self.machine.arm_of) - 1) * len(self.kept) - 1)
+        return max(25, 5000 / math.pow(free, 2.8))
+
     @cached_property
     def start(self) -> LinearRule | None:
         """The best feasible rule that local search finds, or one arm for all if that is as good."""
@@ -52,7 +59,7 @@ class Subproblem:
         model = LinearModel(self.machine, self.costs, room)
 
         def labels(value: Value) -> Ints:
-            return value(model.labels).argmax(axis=1)
+            return np.asarray(value(model.labels).argmax(axis=1))
 
         def decode(value: Value) -> LinearRule | None:
             scores = self.machine.realise(labels(value))
@@ -72,12 +79,16 @@ class Subproblem:
         machine, full = self.machine, np.zeros((len(scores), 1 + len(self.terms)))
         full[:, self.kept] = scores
         labels = (scores @ machine.points).argmax(axis=0)[self.groups]
-        matter = self.costs.any(axis=(0, 2))[self.groups]
+        matter = np.abs(self.costs).max(axis=(0, 2))[self.groups] > 0
 
         def boundary(winner: int, loser: int, parted: Bools) -> Score:
             score = in_own_units(full[winner] - full[loser], self.terms, self.units)
             return tidy(
-                score, self.design, self.subset, (matter & parted)[None] * 1.0, signed=0 in (winner, loser)
+                score,
+                self.design,
+                self.subset,
+                np.where(matter & parted, 1.0, 0.0)[None],
+                signed=0 in (winner, loser),
             )
 
         if machine.rules == 1:
@@ -89,14 +100,15 @@ class Subproblem:
             return LinearRule.of(cases, used[-1])
         passed, found = (scores[1:] @ machine.points < 0)[:, self.groups], []
         for r in range(machine.rules):
-            found.append(boundary(0, 1 + r, np.delete(passed, r, axis=0).all(axis=0)))
+            found.append(boundary(0, 1 + r, np.delete(passed, r, axis=0).min(axis=0)))
             passed[r] = found[-1].passes(self.design.X)
         return LinearRule.of([(1, found)])
 
 
 def _independent(points: Floats, signs: Floats) -> list[int]:
     """The coordinates less those free ones that earlier free ones add up to, which would let w score all 0."""
-    unit, free = points / np.abs(points).sum(axis=0), []
+    unit = points / np.abs(points).sum(axis=0)
+    free: list[int] = []
     for k in np.flatnonzero(signs == 0).tolist():
         if np.linalg.matrix_rank(unit[[*free, k]], rtol=1e-13) > len(free):
             free.append(k)

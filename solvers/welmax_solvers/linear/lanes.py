@@ -7,7 +7,7 @@ The kernels of `boxes` take in this code when they compile: after an edit here, 
 
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import ir  # type: ignore[import-untyped]
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic

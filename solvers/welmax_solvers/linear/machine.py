@@ -133,10 +133,11 @@ def _refit(
         np.ascontiguousarray(table), len(points), room - otherwise.sum(axis=1), step, monitor.flag
     )
     search.screen()
-    while not search.finished and search.rounds < 2:
+    while not search.finished and search.rounds < (2 if len(scores) > 2 else 7) and not monitor.stopped():
         search.advance()
     if search.cost == math.inf:
         return None
     w, trial = search.coefficients, scores.copy()
     trial[label] = w[:-1] * (size / -w[-1]) if size else w / np.abs(w).max()
-    return trial - trial[0]
+    trial -= trial[0].copy()
+    return trial

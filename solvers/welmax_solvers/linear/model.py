@@ -13,8 +13,8 @@ from welmax_solvers import milp
 from welmax_solvers.linear.machine import Machine
 from welmax_solvers.linear.terms import Floats, Ints
 
-MOST_BOXES = 8
-MOST_SPLITS = 500
+MOST_BOXES = 500
+MOST_SCORES = 1_000_000
 CUTS_PER_ROUND = 30
 SLACK = 1e-7
 """Added to every big-M row, so that the back end's rounding can only relax it."""
@@ -69,20 +69,19 @@ def _cover(points: Floats, signs: Floats, costs: Floats | None, room: Floats) ->
     faces = np.vstack([np.eye(len(points)), -np.eye(len(points))])
     faces = faces[faces @ signs >= 0]
     centres, halves = faces + (faces == 0) * signs / 2, (faces == 0) * (1 - np.abs(signs) / 2)
-    spread, splits = np.abs(points).sum(axis=1), 0
-    while True:
-        if costs is not None:
-            middle, radius = centres @ points, halves @ np.abs(points) + SLACK
-            floors = (middle > radius) @ np.maximum(costs, 0).T + (middle >= -radius) @ np.minimum(costs, 0).T
-            kept = np.all(floors <= room, axis=1)
-            centres, halves = centres[kept], halves[kept]
-        if 2 * len(centres) > (MOST_BOXES if costs is None else MOST_SPLITS) or splits == 6 * (
-            len(points) - 1
-        ):
-            return centres, halves
+    spread, cover = np.abs(points).sum(axis=1), (centres, halves)
+    if costs is None or len(points) == 1:
+        return cover
+    for _ in range(6 * (len(points) - 1)):
         step = np.eye(len(points))[(halves * spread).argmax(axis=1)] * halves / 2
-        centres, halves, splits = (
-            np.vstack([centres - step, centres + step]),
-            np.tile(halves - step, (2, 1)),
-            splits + 1,
-        )
+        centres, halves = np.vstack([centres - step, centres + step]), np.tile(halves - step, (2, 1))
+        middle, radius = centres @ points, halves @ np.abs(points) + SLACK
+        floors = (middle > radius) @ np.maximum(costs, 0).T + (middle >= -radius) @ np.minimum(costs, 0).T
+        kept = np.all(floors <= room, axis=1)
+        centres, halves = centres[kept], halves[kept]
+        # The count rises and then falls. The model gets the finest cover that is small enough for it.
+        if len(centres) <= MOST_BOXES:
+            cover = centres, halves
+        if len(centres) * points.shape[1] > MOST_SCORES or not len(centres):
+            break
+    return cover

@@ -84,11 +84,12 @@ class _Search:
         if self.room[0] < self.lowest or not size:
             return self.result(finished=True)
         ranked, hard = self.design.useful, []
+        worth: dict[int, float] = {}
         for stage in sorted({1, 2 if 2 < size < len(ranked) else 1, size}):
             if stage == len(ranked) > 1:
                 hard = [Visit(tuple(ranked), floor=self.lowest)]
                 break
-            hard, worth, done, began = [], {}, 0, time.monotonic()
+            hard, done, began = [], 0, time.monotonic()
             for batch in _batches(_best_first(ranked, stage)):
                 if self.stopped():
                     return self.result(finished=False)

@@ -137,9 +137,9 @@ class Feature:
 class Design:
     """The terms that each subset of the features gives rise to.
 
-    Each of the `kinds` is "number", "date" or "category". Numbers and dates give their products up to `degree`. A category gives an indicator for each level but the most
-    common, and a feature with gaps gives one for being missing. `signs` holds 1, -1 or 0 (free) for the
-    coefficient of each number's first power.
+    Each of the `kinds` is "number", "date" or "category". Numbers and dates give their products up to
+    `degree`. A category gives an indicator for each level but the most common, and a feature with gaps gives
+    one for being missing. `signs` holds 1, -1 or 0 (free) for the coefficient of each number's first power.
     """
 
     def __init__(self, X: Floats, kinds: Sequence[str], degree: int, signs: Sequence[int]) -> None:

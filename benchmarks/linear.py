@@ -1,0 +1,126 @@
+"""The linear solvers' speed, as Markdown tables: python -m benchmarks.linear [PART]...
+
+The parts are textbook, budget, threads, subsets and jtpa; with none named, all run. The last reads
+jtpa_kt.csv from the folder WELMAX_DATA_DIR.
+"""
+
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import welmax as wm
+from benchmarks.tables import cell, geometric_mean, markdown, speedup
+
+OURS = "branch-and-bound"
+SIGNALS = ("medium", "weak", "null")
+
+
+def run(instances, solvers=(OURS,), policy_class=None, **options):
+    return wm.benchmark(policy_class or wm.Linear(), instances, list(solvers), 30, trace=False, **options)
+
+
+def seconds(run):
+    return f"{cell(run['seconds'])} s" + ("" if run["optimal"] else f" ({run['status']})")
+
+
+def six(rows):
+    return [f"{signal}-linear(rows={rows}, features=2, seed={seed})" for signal in SIGNALS for seed in (0, 1)]
+
+
+def textbook():
+    small = run(six(100), [OURS, "milp", "textbook-milp"])
+    print(
+        markdown(
+            {
+                "100 rows, 2 features": f"`{solver}`",
+                "Time": f"{cell(geometric_mean(runs['seconds']))} s",
+                "Proved": f"{runs['optimal'].sum()} of {len(runs)}",
+                "Speed-up": "" if solver == "textbook-milp" else speedup(small, solver, "textbook-milp"),
+            }
+            for solver, runs in small.groupby("solver", sort=False)
+        ),
+        end="\n\n",
+    )
+    rows = []
+    for size, width in [(200_000, 2), (20_000, 3), (3000, 4), (500, 5)]:
+        table = run([f"{signal}-semidiscrete-linear(rows={size}, features={width})" for signal in SIGNALS])
+        times = {f"{signal} signal": seconds(table.iloc[k]) for k, signal in enumerate(SIGNALS)}
+        rows.append({"Rows": size, "Features, one discrete": width} | times)
+    print(markdown(rows))
+
+
+def compare(first, second, names, ratio):
+    """Two runs of the same instances, and the geometric mean of the second's time over the first's."""
+    ratios = second["seconds"].to_numpy() / first["seconds"].to_numpy()
+    rows = [
+        {
+            "Instance": f"`{one['instance']}`",
+            names[0]: seconds(one),
+            names[1]: seconds(other),
+            ratio: float(each),
+        }
+        for (_, one), (_, other), each in zip(first.iterrows(), second.iterrows(), ratios, strict=True)
+    ]
+    print(markdown([*rows, {"Instance": "geometric mean", ratio: geometric_mean(ratios)}]))
+
+
+def budget():
+    free, capped = (run(six(10_000), constraints=each) for each in ((), wm.Budget(share=0.3)))
+    compare(free, capped, ("No constraint", "30% budget"), "Ratio")
+
+
+def threads():
+    sizes = [
+        ("weak", 40_000, 3),
+        ("null", 30_000, 3),
+        ("weak", 6000, 4),
+        ("medium", 3000, 5),
+        ("weak", 1000, 5),
+    ]
+    instances = [f"{signal}-linear(rows={size}, features={width})" for signal, size, width in sizes]
+    instances.append("medium-linear(rows=700, features=6)")
+    two, one = (run(instances, n_jobs=count) for count in (2, 1))
+    compare(two, one, ("Two threads", "One thread"), "Speed-up")
+
+
+def subsets():
+    rows = []
+    for size, width, most in [(500, 20, 2), (5000, 20, 2), (50_000, 20, 2), (500, 10, 3), (5000, 10, 3)]:
+        kinds = ("continuous", "mixed")
+        instances = [f"weak-{kind}-linear(rows={size}, features={width})" for kind in kinds]
+        table = run(instances, policy_class=wm.Linear(max_features=most))
+        times = {f"Weak signal, {kind}": seconds(table.iloc[k]) for k, kind in enumerate(kinds)}
+        rows.append({"Rows": size, "Features": width, "`max_features`": most} | times)
+    print(markdown(rows))
+
+
+def jtpa():
+    study, rows = pd.read_csv(Path(os.environ["WELMAX_DATA_DIR"]) / "jtpa_kt.csv"), []
+    table = study[["edu", "prevearn"]].assign(edu2=study.edu**2, edu3=study.edu**3)
+    for cost in (0, 774):
+        net = study.earnings - cost * study.D
+        gains = (net - net.mean()) * np.where(study.D == 1, 3 / 2, -3)
+        for width in (2, 3, 4):
+            solution = wm.solve(wm.Linear(list(table.columns[:width])), table, gains)
+            rows.append(
+                {
+                    "Cost": cost,
+                    "Terms": ", ".join(table.columns[:width]),
+                    "Mean gain": f"{solution.value:,.2f}",
+                    "Share treated": f"{solution.policy.predict(table).mean():.4f}",
+                    "Status": solution.status,
+                }
+            )
+    print(markdown(rows))
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (textbook, budget, threads, subsets, jtpa)}
+    if unknown := set(sys.argv[1:]) - set(parts):
+        sys.exit(f"There is no part {unknown.pop()!r}. Choose from {', '.join(parts)}.")
+    for name in sys.argv[1:] or parts:
+        parts[name]()
+        print(flush=True)
