@@ -50,6 +50,15 @@ def test_current_practice_is_valued_by_what_was_observed(policy, fresh):
     assert evaluation.against == "current practice"
 
 
+def test_a_recoded_category_is_pointed_out(caplog):
+    towns = table(40).assign(town=["North", "South"] * 20)[["town"]]
+    rule = wm.solve(wm.Tree(depth=1), towns, [1, -1] * 20).policy
+    rule.predict(towns)
+    assert "new to this rule" not in caplog.text
+    rule.predict(towns.assign(town=towns["town"].str[0]))
+    assert "such as 'N', are new to this rule" in caplog.text
+
+
 def test_a_rule_from_a_bare_array_reads_the_features_by_position(fresh):
     rule = wm.solve(wm.Tree(depth=1), table()[["age", "income"]].to_numpy(), effect(table())).policy
     assert near(wm.evaluate(rule, study(fresh)).gain, np.maximum(effect(fresh), 0).mean())

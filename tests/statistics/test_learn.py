@@ -171,6 +171,17 @@ def test_eligibility_travels_with_the_rule(tmp_path):
     assert near(result.gain, 0.25)
 
 
+def test_eligibility_that_decided_treatment_is_adjusted_for():
+    def town(seed):
+        data = table(2_000, seed).assign(resident=np.arange(2_000) % 2)
+        data["d"] *= data["resident"]
+        return data.assign(y=data["d"] * effect(data) + 2 * data["resident"] + 0.3 * data["income"])
+
+    result = wm.learn(study(town(0)), STUMPS, [wm.Eligible("resident")])
+    assert near(result.gain, 0.25)
+    assert near(wm.evaluate(result.policy, study(town(1))).gain, 0.25)
+
+
 def test_the_frontier_follows_the_true_curve():
     frontier = wm.frontier(study(table(2_000)), shares=[0.1, 0.3, 0.8], classes=STUMPS)
     for row in frontier.table.itertuples():
@@ -199,6 +210,7 @@ def test_the_time_limit_ends_every_search_and_the_gap_is_shown():
     assert result.solution.status == "time limit"
     assert not result.candidates["optimal"][0]
     assert "time limit, gap" in str(result)
+    assert "cut short" in result.verdict
 
 
 def test_time_that_quick_searches_leave_goes_to_one_that_was_cut_short():

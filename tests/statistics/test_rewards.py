@@ -75,6 +75,22 @@ def test_continuous_rewards_need_one_right_model(outcome_model, dose_model, unbi
     assert near(estimate, -1.5) == unbiased
 
 
+@pytest.mark.parametrize("doses", [[1, 2, 3], [0, 10, 20, 40], range(11), np.linspace(0, 1, 500)], ids=len)
+@pytest.mark.parametrize("model", [None, RandomForestRegressor(5, min_samples_leaf=10)])
+def test_the_slope_through_a_few_levels_of_dose_or_evenly_spread_ones(doses, model):
+    rng = np.random.default_rng(4)
+    x, d = rng.normal(size=4_000), rng.choice(doses, 4_000)
+    slope = np.where(x > 0, 2, -1) / np.std(d)
+    data = pd.DataFrame({"x": x, "d": d, "y": d * slope + rng.normal(size=len(x))})
+    assert near(wm.score(study(data, features=["x"], design="continuous"), model).effect(1), slope.mean(), 2)
+
+
+def test_a_stated_propensity_that_the_data_contradicts_is_pointed_out():
+    data = table()
+    doubted = {p: "does not fit" in str(wm.score(study(data, propensity=p))) for p in ("odds", 0.5, 0.9)}
+    assert doubted == {"odds": False, 0.5: False, 0.9: True}
+
+
 def test_the_mean_derivative_of_a_curve_under_skewed_doses():
     rng = np.random.default_rng(4)
     x = rng.normal(size=20_000)

@@ -37,6 +37,13 @@ BAD = {
     "unknown design": (table(60), {"design": "continous"}, r"Did you mean 'continuous'"),
     "instrument not binary": (table(60), {"instrument": "odds"}, r"'odds' must take two values"),
     "dose as arms": (table(200).assign(d=np.arange(200.0)), {}, r"'d'.*continuous"),
+    "arms in two cases": (
+        table(60).assign(d=["no", "Call", "call"] * 20),
+        {"baseline": "no"},
+        r"only in case",
+    ),
+    "cost as spent": (table(60).assign(spent=lambda t: 1.5 * t["d"]), {"cost": "spent"}, r"'spent' is 0 for"),
+    "minimize as text": (table(60), {"minimize": "no"}, r"True or False"),
     "no rows": (table(60).iloc[:0], {}, r"no rows"),
 }
 

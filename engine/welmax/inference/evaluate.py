@@ -80,6 +80,8 @@ def evaluate(
             "These are the rows that the rule was learned from, which would overstate its gain. Use result.gain, "
             "learn with test_size, or evaluate on new data. To go ahead anyway, pass in_sample=True (--in-sample)."
         )
+    masks = [mask for each in (policy, against) if isinstance(each, Policy) for mask in each.masks]
+    study = study.controlling_for(mask.column for mask in masks)
     ours = _assignment(policy, study)
     theirs = np.zeros_like(ours) if against is None else _assignment(against, study)
     scores = score(study, outcome_model, propensity_model, folds, random_state, n_jobs, progress)

@@ -57,6 +57,8 @@ class Result(Choice):
         limited = self.settings["constraints"]
         rival = "the best untargeted allocation" if limited else "the best single arm for everyone"
         extra = self.gain_over_constant
+        if extra.low <= 0 and self._unproved:
+            return f"No gain over {rival} was found, but the searches were cut short. Allow them more time."
         if extra == ZERO:
             return f"Targeting shows no gain: no rule did better than {rival}."
         if extra.low > 0:
@@ -80,6 +82,10 @@ class Result(Choice):
             notes = [
                 "The gain is out of sample: the whole procedure, selection too, was rerun without each fold."
             ]
+        if self._unproved:
+            notes.append(
+                f"Searches ended unproved, so better rules may exist, in: {'; '.join(self._unproved)}."
+            )
         if self.candidates["gain"].max() > self.candidates["gain"][self.candidates["selected"]].iloc[0]:
             notes.append("A more complex class scored higher, but not clearly enough to be preferred.")
         if self.diagnostics.stability is not None:
@@ -155,6 +161,10 @@ class Result(Choice):
             "\n".join(self.notes),
         )
 
+    @property
+    def _unproved(self) -> list[str]:
+        return list(self.candidates["class"][~self.candidates["optimal"] & self.candidates["gain"].notna()])
+
     def _shares_text(self, shares: dict[Label, float]) -> str:
         named = zip(self.policy.arm_names, shares.values(), strict=True)
         return ", ".join(f"{share:.1%} get {name}" for name, share in named)
@@ -162,5 +172,10 @@ class Result(Choice):
     def _constraints_text(self) -> str | None:
         if self.constraints is None:
             return None
+        whose = (
+            "On the test rows"
+            if self.gain_method == "test rows"
+            else "On held-out folds, each under its own rule"
+        )
         spend = "" if self.held_out_spend is None else f", at {format_number(self.held_out_spend)} per person"
-        return f"On held-out rows, {self._shares_text(self.held_out_shares)}{spend}:\n{format_table(self.constraints)}"
+        return f"{whose}, {self._shares_text(self.held_out_shares)}{spend}:\n{format_table(self.constraints)}"

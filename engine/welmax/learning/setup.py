@@ -1,8 +1,9 @@
 """From the user's arguments to a procedure that is ready to run."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from welmax.contract.constraint import People
+from welmax.contract.constraint import Constraint, People
 from welmax.errors import InputError
 from welmax.learning.candidates import Classes, gather
 from welmax.learning.fitter import Fitter
@@ -10,6 +11,7 @@ from welmax.learning.procedure import Procedure
 from welmax.learning.selection import CrossValidation, Selection
 from welmax.optimise.search import start_clock
 from welmax.optimise.task import Constraints, Task, as_constraints, constraint_columns
+from welmax.policy.eligibility import Eligible
 from welmax.scoring.crossfit import CrossFit
 from welmax.scoring.scorer import Scorer
 from welmax.study.folds import Folds
@@ -38,7 +40,12 @@ def set_up(
     selection = CrossValidation(folds, DEFAULT_CAUTION) if selection is None else selection
     if not isinstance(selection, Selection):
         raise InputError(f"selection={selection!r} is not allowed. Use wm.CrossValidation() or wm.Holdout().")
-    scorer = Scorer.of(check_study(study), outcome_model, propensity_model, random_state)
+    constraints = as_constraints(constraints)
+    # Eligibility often decided who was treated, so it is a confounder.
+    study = check_study(study).controlling_for(
+        each.column for each in constraints if isinstance(each, Eligible)
+    )
+    scorer = Scorer.of(study, outcome_model, propensity_model, random_state)
     shared = isinstance(selection, CrossValidation) and selection.folds == folds >= FEWEST_SHARED_FOLDS
     workers = Workers(control.threads, progress)
     crossfit = CrossFit(study, scorer, Folds(study.data, random_state, shared), folds, workers)
@@ -46,8 +53,7 @@ def set_up(
     return Procedure(Fitter(crossfit, task, control, {}, {}), gather(classes, task), selection)
 
 
-def _task(study: Study, constraints: Constraints) -> Task:
-    constraints = as_constraints(constraints)
+def _task(study: Study, constraints: Sequence[Constraint | Eligible]) -> Task:
     named = constraint_columns(constraints)
     for role in ("outcome", "treatment"):
         if getattr(study, role) in named:

@@ -84,10 +84,16 @@ class Trial:
         return pd.DataFrame(rows) if rows else None
 
     def stability(self, splits: Sequence[Split]) -> float | None:
-        """How often two rules of the chosen class, each fitted without another fold, agree on a person."""
+        """How often two rules agree on a person: the folds' winners or, with test rows, the chosen class's
+        rules on the selection's `splits`."""
+        winners = (
+            self.winners
+            if len(self.winners) > 1
+            else [Winner(self.returned.candidate, s.train) for s in splits]
+        )
         rows = rows_of(self.sample)
         rows = rows[:: 1 + len(rows) // 50_000]
-        arms = [self.fitter.assign(self.returned.candidate, split.train, rows) for split in splits]
+        arms = [self.fitter.assign(winner.candidate, winner.sample, rows) for winner in winners]
         agreement = [np.mean(one == other) for one, other in itertools.combinations(arms, 2)]
         return float(np.mean(agreement)) if agreement else None
 

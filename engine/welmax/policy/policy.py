@@ -1,5 +1,6 @@
 """The rule that users hold."""
 
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -108,7 +109,16 @@ class Policy:
         return policy_html(self)
 
     def _encode(self, table: pd.DataFrame) -> Floats:
-        return encode_as(table, self.columns).values
+        values = encode_as(table, self.columns).values
+        for j, column in enumerate(self.columns):
+            if column.categorical and column.name in table.columns:
+                new = np.isnan(values[:, j]) & table[column.name].notna().to_numpy()
+                if new.sum() > len(table) / 2:
+                    logging.getLogger("welmax").warning(
+                        f"Most values of {column.name!r}, such as {table[column.name].iloc[new.argmax()]!r}, are new "
+                        f"to this rule and count as missing. It knows {listing(column.levels)}."
+                    )
+        return values
 
     def _table(self, X: Any) -> pd.DataFrame:
         if self.width is None:

@@ -1,6 +1,8 @@
 """A data set, and the role of each column."""
 
+import copy
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from welmax.data.values import is_yes_no, labels, numbers
 from welmax.errors import InputError, listing, unknown
 from welmax.limits import check_size
 from welmax.study.observations import Observations
+from welmax.study.plausibility import check_costs, check_spellings
 
 if TYPE_CHECKING:
     from welmax.scoring.designs.base import Design
@@ -58,7 +61,7 @@ class Study:
         self.features = _names(features)
         self.controls = [name for name in _names(controls) if name not in self.features]
         self.design = design or ("instrument" if instrument else "unconfounded")
-        self.propensity, self.cost, self.minimize = propensity, cost, bool(minimize)
+        self.propensity, self.cost, self.minimize = propensity, cost, minimize
         self.weights, self.clusters = weights, clusters
         self._source, self._encoding = data, encoding
         self._check_roles()
@@ -86,6 +89,9 @@ class Study:
             clusters=self._read_clusters(),
         )
         self._check_arms()
+        if self.design_name != "continuous":
+            check_spellings(self.arms, treatment)
+            check_costs(self.costs, dose, self.arms, columns_in(cost))
 
     def __len__(self) -> int:
         return len(self.table)
@@ -114,12 +120,25 @@ class Study:
         names = "outcome treatment features controls propensity instrument baseline cost minimize weights clusters"
         return {name: _plain(getattr(self, name)) for name in names.split()} | {"design": self.design_name}
 
+    def controlling_for(self, names: Iterable[Name]) -> "Study":
+        """This study, with more pre-treatment columns for the nuisance models."""
+        known = self.features + self.controls
+        added = [str(name) for name in dict.fromkeys(names) if name not in known]
+        if not added:
+            return self
+        study = copy.copy(self)
+        study.controls = self.controls + added
+        study.covariates = encode(self.columns(known + added))
+        study.data = replace(self.data, X=study.covariates.values)
+        return study
+
     def columns(self, names: Iterable[Name]) -> pd.DataFrame:
         """Any columns of the data, for the rows that the study kept."""
         names = list(names)
-        if all(name in self.table.columns for name in names):
-            return self.table[names]
-        return self._keep(as_frame(self._source, names, self._encoding))
+        if others := [name for name in names if name not in self.table.columns]:
+            read = self._keep(as_frame(self._source, others, self._encoding))
+            return pd.concat([self.table, read.set_axis(self.table.index)], axis="columns")[names]
+        return self.table[names]
 
     def aligned(self, values: Any, what: str) -> pd.Series:
         """One value for each kept row, from a column's name or from values for the data's rows."""
@@ -140,6 +159,8 @@ class Study:
         return table if len(self._kept) == len(table) else table.iloc[self._kept]
 
     def _check_roles(self) -> None:
+        if self.minimize not in (True, False):
+            raise InputError(f"minimize={self.minimize!r} is not allowed. Give True or False.")
         if not self.features:
             raise InputError("features is empty. List the columns that a rule may look at.")
         if isinstance(self.design, str) and self.design not in DESIGNS:

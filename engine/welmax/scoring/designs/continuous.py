@@ -10,15 +10,18 @@ from welmax.nuisance.models import Models
 from welmax.scoring.designs.base import Design, Terms
 from welmax.study.observations import Observations
 
-# The fitted outcome is averaged over a window of doses. That average has an exact derivative, the
-# difference across the window, even where the model is a tree.
-HALF_WINDOW = 0.4
-OFFSETS = np.linspace(-1, 1, 5)
-TRAPEZOID = np.array([1, 2, 2, 2, 1]) / 8
-SHRINKAGE = 20.0
+NODES = 10
+RIDGE = np.diag([1e-9, 1e-9, 20.0, 20.0])
+"""On the shapes' coefficients, in rows' worth. It shrinks the bends, and so g towards its Gaussian form."""
 
 
 class Continuous(Design):
+    """Both m and g are combinations of a few smooth shapes of the standardised dose u.
+
+    So m has an exact derivative even where the outcome model is a tree or the doses take a few levels,
+    and g, fitted by Riesz regression on those same shapes, cancels whatever m gets wrong.
+    """
+
     name = "continuous"
     assumption = "Arm 1 is a small rise in the treatment, and gains are per unit of that rise."
 
@@ -34,30 +37,33 @@ class Continuous(Design):
         self.spread = Models().regression(data, surprise)
         self.mean = models.means(replace(data, X=np.column_stack([data.X, data.treatment])), 1)
 
-        # Riesz regression: g is the function with E[g f] = E[f'] for each shape f, shrunk to the Gaussian one.
-        shapes, slopes = _shapes(self._standardised(data)[0])
-        ridge = np.diag([1e-9] + [SHRINKAGE] * (shapes.shape[1] - 1))
-        self.riesz = np.linalg.solve(shapes.T * data.weights @ shapes + ridge, data.weights @ slopes)
+        centre, spread = self._location(data)
+        u = (data.treatment - centre) / spread
+        shapes, slopes = _shapes(u)
+        # g is the combination with E[g f] = E[f'] for each shape f.
+        self.riesz = np.linalg.solve(shapes.T * data.weights @ shapes + RIDGE, data.weights @ slopes)
+        self.nodes = np.quantile(u, (np.arange(NODES) + 0.5) / NODES, method="nearest")
+        at_nodes = _shapes(self.nodes)[0]
+        self.projection = np.linalg.solve(at_nodes.T @ at_nodes + RIDGE * NODES / len(data), at_nodes.T)
 
     def terms(self, data: Observations) -> Terms:
-        step = HALF_WINDOW * self.typical
-        doses = data.treatment + step * OFFSETS[:, None]
-        means = np.hstack([self.mean(np.column_stack([data.X, dose])) for dose in doses])
-        surprise, spread = self._standardised(data)
+        centre, spread = self._location(data)
+        shapes, slopes = _shapes((data.treatment - centre) / spread)
+        responses = [self.mean(np.column_stack([data.X, centre + spread * node])) for node in self.nodes]
+        curves = np.hstack(responses) @ self.projection.T
         return Terms(
-            m=means @ TRAPEZOID,
-            tau=(means[:, -1] - means[:, 0]) / (2 * step),
-            g=_shapes(surprise)[0] @ self.riesz / spread,
+            m=(curves * shapes).sum(axis=1),
+            tau=(curves * slopes).sum(axis=1) / spread,
+            g=shapes @ self.riesz / spread,
             noise=spread**-2,
         )
 
-    def _standardised(self, data: Observations) -> tuple[Floats, Floats]:
-        spread = np.maximum(self.spread(data.X), 0.3 * self.typical)
-        return (data.treatment - self.usual_dose(data.X)) / spread, spread
+    def _location(self, data: Observations) -> tuple[Floats, Floats]:
+        return self.usual_dose(data.X), np.maximum(self.spread(data.X), 0.3 * self.typical)
 
 
 def _shapes(u: Floats) -> tuple[Floats, Floats]:
-    """A line, a constant, an even and an odd bend, with their derivatives."""
+    """A constant, a line, an even and an odd bend, with their derivatives."""
     bend, one = np.tanh(u / 2), np.ones_like(u)
     slope = (1 - bend**2) / 2
-    return np.column_stack([u, one, bend**2, bend]), np.column_stack([one, 0 * u, 2 * bend * slope, slope])
+    return np.column_stack([one, u, bend**2, bend]), np.column_stack([0 * u, one, 2 * bend * slope, slope])
