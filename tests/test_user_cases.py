@@ -129,6 +129,7 @@ def test_a_time_limit_on_a_huge_problem_gives_a_good_rule_and_its_gap(rng):
     X, rewards = rng.random((100_000, 200)), rng.normal(size=(100_000, 20))
     best = np.where(X[:, 150] > 0.5, 7, 13)
     rewards[np.arange(len(X)), best] += 1
+    wm.solve(wm.Tree(depth=3), X[:30, :3], rewards[:30])  # so that no compiling falls within the limit
     solution = wm.solve(wm.Tree(depth=3), X, rewards, time_limit=8, n_jobs=1)
     assert (solution.status, solution.optimal) == ("time limit", False)
     assert solution.gap > 0
