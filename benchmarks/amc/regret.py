@@ -19,7 +19,7 @@ def regret(design: designs.Design, seed: int, rows: int, outcome_model: str | No
 
 
 def main() -> None:
-    seeds = range(count_option(__doc__, "seeds", 3))
+    seeds = range(count_option(__doc__, "seeds", 6))
     header("Design", "n", "AMC", "Default", "AMC − default")
     for rows in (200, 1000):
         found = []

@@ -15,7 +15,7 @@ app = typer.Typer(name="amc", help="Train and inspect the AMC networks.", no_arg
 
 @app.command()
 def train(
-    out: Annotated[Path, typer.Option(help="The weights file to write. Its checkpoint goes beside it.")],
+    out: Annotated[Path, typer.Option(help="A new file for the weights. Its checkpoint goes beside it.")],
     task: Annotated[Task, typer.Option(help="What the network estimates.")] = "regression",
     minutes: Annotated[float | None, typer.Option(help="Stop after this long.")] = None,
     steps: Annotated[int | None, typer.Option(help="Stop after this many steps.")] = None,
@@ -25,7 +25,7 @@ def train(
         Path | None, typer.Option(help="Weights to begin with. A CATE network can begin as a regression one.")
     ] = None,
     batch: Annotated[
-        int | None, typer.Option(help="Data sets in a step.", show_default="18, or 512 on CUDA")
+        int | None, typer.Option(help="Data sets in a step.", show_default="18, or 256 on CUDA")
     ] = None,
     rate: Annotated[float, typer.Option(help="The estimator's peak learning rate.")] = 2e-3,
     device: Annotated[

@@ -101,6 +101,21 @@ def test_a_handful_of_rows_predicts_within_reason(rows, rng):
         )
 
 
+@pytest.mark.filterwarnings("ignore:The features all but decide")
+@pytest.mark.parametrize("rows", [3, 4, 8])
+def test_a_handful_of_rows_is_not_taken_as_confounded(rows, rng):
+    X, treated = rng.normal(size=(rows, 6)), np.arange(rows) % 2
+    y = X[:, 0] + treated + rng.normal(size=rows)
+    randomised = AMCCate().fit(X, y, treated, propensity=treated.mean())
+    np.testing.assert_allclose(AMCCate().fit(X, y, treated).predict(X), randomised.predict(X), atol=1e-8)
+
+
+def test_a_flat_array_gets_a_short_message():
+    with pytest.raises(wm.InputError, match="Reshape your data") as refusal:
+        AMCRegressor().fit(np.arange(500), np.arange(500))
+    assert len(str(refusal.value)) < 400
+
+
 def test_constants(rng):
     X, y, treated = rng.normal(size=(30, 2)), rng.normal(size=30), np.arange(30) % 2 == 0
     assert set(AMCRegressor().fit(X, np.full(30, 0.1)).predict(X)) == {0.1}
@@ -180,6 +195,7 @@ def test_no_overlap_is_reported(rng):
         ({"treatment": [1, 1, 1, 1]}, "with both"),
         ({"treatment": ["a", "b", "a", "b"]}, "treatment must hold a number"),
         ({"treatment": [0, 1]}, "each of the 4 rows"),
+        ({"propensity": np.nan}, r"propensity holds NaN or infinite values. Drop those rows\.$"),
         ({"propensity": 1}, "strictly between"),
         ({"sample_weight": [1, -1, 1, 1]}, "not be negative"),
     ],

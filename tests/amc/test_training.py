@@ -165,6 +165,14 @@ def test_a_bad_run_is_refused(tmp_path, options, message):
         train(tiny(), tmp_path / "out", **options)
 
 
+def test_training_never_replaces_a_file(tmp_path):
+    (tmp_path / "data.csv").write_text("a,b")
+    for path in (tmp_path / "data.csv", tmp_path):
+        with pytest.raises(wm.InputError, match="exists already"):
+            train(tiny(), path, steps=1)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["a,b"]
+
+
 def test_an_unwritable_path_is_refused_before_any_training(tmp_path):
     with pytest.raises(wm.InputError, match="Cannot write"):
         train(tiny(), tmp_path / "absent" / "out", minutes=600)

@@ -15,6 +15,7 @@ from welmax_amc.networks import Network, shipped_network
 from welmax_amc.networks.storage import FilePath
 
 OVERLAP = 0.1  # an estimated chance of either arm is at least this times the arm's overall share
+FEW_ROWS = 10  # up to this many, the propensity is taken as constant
 
 
 class AMCCate(BaseEstimator):  # type: ignore[misc]
@@ -72,16 +73,12 @@ class AMCCate(BaseEstimator):  # type: ignore[misc]
             search=self.interactions,
             weights=weights,
         )
-        share = np.average(treated, weights=weights)
-        self.propensity_range_ = (
-            (OVERLAP * share, 1 - OVERLAP * (1 - share)) if known is None else (known.min(), known.max())
-        )
-        chance = self._propensity(X) if known is None else known
-        if known is None and np.isin(chance, self.propensity_range_).mean() > 0.5:
-            warnings.warn(
-                "The features all but decide the treatment, so the data says little about its effect.",
-                stacklevel=2,
-            )
+        if known is None:
+            estimate = self.propensity_model_.predict(X)
+            self.propensity_range_ = _credible_range(estimate, np.average(treated, weights=weights))
+            chance = estimate.clip(*self.propensity_range_)
+        else:
+            self.propensity_range_, chance = (known.min(), known.max()), known
         # A product that drives the treatment may be a confounder, so the outcome's fit starts with it.
         products = self.propensity_model_.products
         self.model_ = fit_model(
@@ -107,13 +104,24 @@ class AMCCate(BaseEstimator):  # type: ignore[misc]
         """The expected outcome without the treatment and with it, as two columns."""
         X = query_data(self, X)
         mean, effect = self.model_.parts(X)
-        untreated = mean - self._propensity(X) * effect
+        untreated = mean - self.propensity_model_.predict(X).clip(*self.propensity_range_) * effect
         return np.column_stack([untreated, untreated + effect]).clip(*self.range_)
-
-    def _propensity(self, X: Floats) -> Floats:
-        return np.clip(self.propensity_model_.predict(X), *self.propensity_range_)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         return tags
+
+
+def _credible_range(estimate: Floats, share: float) -> tuple[float, float]:
+    """Bounds for an estimated propensity. With few rows they close in on the treated share.
+
+    A handful of rows is easily separated by chance, which would leave nothing to estimate the effect from.
+    """
+    if np.mean((estimate < OVERLAP * share) | (1 - estimate < OVERLAP * (1 - share))) > 0.5:
+        warnings.warn(
+            "The features all but decide the treatment, so the data says little about its effect.",
+            stacklevel=3,
+        )
+    overlap = min(1, max(OVERLAP, FEW_ROWS / len(estimate)))
+    return overlap * share, 1 - overlap * (1 - share)

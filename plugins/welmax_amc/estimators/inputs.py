@@ -56,10 +56,8 @@ def shuffled_folds(folds: int, rows: int, random_state: int | None) -> Any:
 
 def _finite(values: Floats, name: str) -> Floats:
     if not np.isfinite(values).all():
-        raise wm.InputError(
-            f"{name} holds NaN or infinite values. Fill them, with scikit-learn's SimpleImputer for example, "
-            "or drop those rows."
-        )
+        remedy = ", or fill them, say with scikit-learn's SimpleImputer" if name == "X" else ""
+        raise wm.InputError(f"{name} holds NaN or infinite values. Drop those rows{remedy}.")
     if max(values.max(), -values.min()) > MAX_MAGNITUDE:
         raise wm.InputError(f"{name} holds values beyond ±{MAX_MAGNITUDE:g}. Rescale them.")
     return values
@@ -68,6 +66,7 @@ def _finite(values: Floats, name: str) -> Floats:
 @contextmanager
 def _as_input_error() -> Iterator[None]:
     try:
-        yield
+        with np.printoptions(threshold=6):  # scikit-learn's messages quote the array
+            yield
     except ValueError as error:
         raise wm.InputError(str(error)) from error

@@ -19,7 +19,7 @@ from welmax_amc.nature import Dice, Prior, draw_problems
 from welmax_amc.networks import Network
 from welmax_amc.training.settings import Settings
 
-BATCH = {"cpu": 18, "cuda": 512}
+BATCH = {"cpu": 18, "cuda": 256}
 MEMORY = 40  # visits over which a stratum's mean risk is averaged
 SOFTENING = 5.0  # a risk counts less than linearly once it is this many times its stratum's mean
 

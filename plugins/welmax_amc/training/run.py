@@ -1,5 +1,6 @@
 """A training run: a budget, checkpoints, and a record of what was done."""
 
+import json
 import math
 import platform
 import time
@@ -28,8 +29,6 @@ class Progress:
     """The share of the budget that is spent."""
     risk: float
     """The mean standardised risk since the last report."""
-    network: Network
-    """The averaged network, as it would be saved now."""
 
 
 def train(
@@ -46,19 +45,20 @@ def train(
 ) -> Network:
     """Train a copy of `network` until `minutes` or `steps` run out, save it to `out`, and return it.
 
-    A checkpoint lies beside `out` until the run ends, and the same call resumes from it.
+    `out` must not exist yet. A checkpoint lies beside it until the run ends, and the same call resumes from it.
     """
     budgets = [budget for budget in (minutes, steps) if budget is not None]
     if not budgets or not all(0 < budget < math.inf for budget in budgets):
         raise wm.InputError("Give the training a positive budget of minutes, of steps, or of both.")
     out = Path(out).expanduser()
-    if out.is_dir():
-        raise wm.InputError(f"{out} is a folder. Name the file to write, such as {out / 'amc.safetensors'}.")
+    if out.exists():
+        raise wm.InputError(f"{out} exists already, and training would replace it. Name a new file.")
     priors = default_priors() if priors is None else priors
     game = Game(network, priors, settings or Settings(), _device(device))
     plan = describe(network) | {
         "priors": [_summary(prior) for prior in priors],
         "settings": repr(game.settings),
+        "starting weights": json.dumps(network.provenance),
     }
     checkpoint = out.with_name(out.name + ".checkpoint")
     spent = (
@@ -79,7 +79,7 @@ def train(
             saved = now
         if risks and (len(risks) == REPORT_STEPS or done == 1):
             if report:
-                report(Progress(step, done, float(torch.stack(risks).mean()), game.average))
+                report(Progress(step, done, float(torch.stack(risks).mean())))
             risks.clear()
         if done == 1:
             break

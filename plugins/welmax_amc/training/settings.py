@@ -44,7 +44,7 @@ class Settings:
     method: Method = "descent-ascent"
     shapes: tuple[Shape, ...] = DEFAULT_SHAPES
     batch: int | None = None
-    """Data sets in a step: by default 18, or 512 on CUDA. Wide tables get fewer, but one per prior."""
+    """Data sets in a step: by default 18, or 256 on CUDA. Wide tables get fewer, but one per prior."""
     rate: float = 2e-3
     nature_rate: float = 1e-3
     warm_up: float = 0.2
