@@ -10,7 +10,7 @@ import welmax as wm
 from tests.trees.brute_force import draw_rewards, draw_table
 from welmax_policies.tree import branch_and_bound
 from welmax_policies.tree.branch_and_bound import BranchAndBound
-from welmax_solvers.trees import solve
+from welmax_solvers.trees import search, solve
 
 BUDGET = wm.Budget(share=0.3)
 
@@ -32,7 +32,8 @@ def problem_of(X, rewards, **control):
     ("depth", "rows", "constraints"),
     [(2, 200, ()), (3, 80, ()), (4, 20, ()), (2, 200, BUDGET), (3, 25, BUDGET)],
 )
-def test_the_rule_is_the_same_on_any_number_of_threads(method, depth, rows, constraints):
+def test_the_rule_is_the_same_on_any_number_of_threads(method, monkeypatch, depth, rows, constraints):
+    monkeypatch.setattr(search, "_WORK_PER_THREAD", 1)
     for seed in range(4):
         rng = np.random.default_rng(seed)
         table, rewards = draw_table(rng, rows, 3), np.sign(draw_rewards(rng, rows))  # many ties

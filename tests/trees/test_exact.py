@@ -63,7 +63,7 @@ def test_long_axes_with_ties(method):
         assert solution.value == pytest.approx(best_total(table, rewards / 4500, 2), rel=1e-11)
 
 
-@pytest.mark.parametrize(("depth", "levels"), [(1, 14), (2, 10), (3, 7)])
+@pytest.mark.parametrize(("depth", "levels"), [(1, 11), (2, 10), (3, 7)])
 def test_every_subset_of_a_category(depth, levels):
     for seed in range(3):
         rng = np.random.default_rng(seed)

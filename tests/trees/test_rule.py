@@ -155,3 +155,14 @@ def test_the_vc_bound_rises_with_depth_and_covers_the_leaves():
     assert bounds[0] == 1
     assert all(bound >= 2**depth for depth, bound in enumerate(bounds))
     assert bounds == sorted(set(bounds))
+
+
+def test_a_planted_tree_is_found_among_many_rows():
+    rng = np.random.default_rng(0)
+    X = rng.random((80_000, 3)).round(4)
+    gains = np.sign((X[:, 0] - 0.40005) * (X[:, 2] - 0.60005))
+    for tree in wm.Tree(2), wm.Tree(3):
+        solution = wm.solve(tree, X, gains)
+        assert solution.optimal
+        assert len(solution.policy.rule.segments()) == 4
+        assert (solution.policy.predict(X) == (gains > 0)).all()

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 from pydantic import Field, PositiveInt
@@ -31,6 +31,9 @@ class Tree(wm.PolicyClass):
     name = "tree"
     rule = TreeRule
     solvers = (BranchAndBound(), TreeMilp())
+
+    def on_share(self, share: float) -> "Tree":
+        return replace(self, min_leaf=max(1, round(share * self.min_leaf)))
 
     def vc_dimension(self, columns: Sequence[wm.Column], rows: int) -> float:
         """The most points that the trees could shatter, by counting the trees that differ on them."""

@@ -121,20 +121,18 @@ class BudgetSearch:
         leaves = [self._try(arm) for arm in range(plain.table.loss.shape[1])]
         if plain.depth == 0 or limit < 0:
             return NEVER
-        if plain.depth > 1:
-            shallow = Search(plain.table, plain.order, min(plain.depth - 1, 2), plain.min_leaf, plain.cuts)
-            if (guess := BudgetSearch(shallow, self._ledger).run(threads)[0]) is not None:
-                self._try(guess)
+        within = min(leaves, key=lambda leaf: (leaf.load > limit, leaf.loss))
+        self._guess(within, threads, progress)
         progress(0)
-        tree, self._least = plain.run(threads)
-        over, within = self._try(tree), min(leaves, key=lambda leaf: (leaf.load > limit, leaf.loss))
+        tree, least = plain.run(threads)
+        over, self._least = self._try(tree), max(self._least, least)
         if over.load <= limit:
             return 0
         if within.load > limit:
             within = self._try(Priced(plain, self._ledger, 1, self._rounding).search.run(threads)[0])
         if within.load > limit or plain.stopped():
             return 0 if plain.stopped() else NEVER
-        priced = self._best_price(within, over, threads, progress)
+        priced = self._best_price(within, over, lambda search: search.run(threads), progress)
         if self._incumbent.bar() - self._least <= min(plain.table.split_cost << plain.depth, _MOST_ROUNDING):
             return 0  # the prices have proved it, and only ties are left
         if plain.depth == 2:
@@ -154,6 +152,16 @@ class BudgetSearch:
             self._incumbent.offer(int(front.points[-1, LOSS]), (), front.at(-1))
         return 0 if plain.stopped() else NEVER
 
+    def _guess(self, leaf: Tried, threads: int, progress: Callable[[int], None]) -> None:
+        """Get a good tree early: the best shallower one, then quick deep ones at several prices."""
+        plain = self._plain
+        if plain.depth > 1:
+            shallow = Search(plain.table, plain.order, min(plain.depth - 1, 2), plain.min_leaf, plain.cuts)
+            if (tree := BudgetSearch(shallow, self._ledger).run(threads)[0]) is not None:
+                self._try(tree)
+        if plain.depth > 2 and leaf.load <= self._ledger.limit < (over := self._try(plain.guess())).load:
+            self._best_price(leaf, over, lambda search: (search.guess(), 0), progress)
+
     def _try(self, tree: Node) -> Tried:
         """Value a tree, and keep it if it is the best feasible one so far."""
         table, ledger = self._plain.table, self._ledger
@@ -170,23 +178,29 @@ class BudgetSearch:
             self._incumbent.offer(loss, (axis, cut), Fork(axis, cut, left.at(one), right.at(other)))
 
     def _best_price(
-        self, within: Tried, over: Tried, threads: int, progress: Callable[[int], None]
+        self,
+        within: Tried,
+        over: Tried,
+        solve: Callable[[Search], tuple[Node, int]],
+        progress: Callable[[int], None],
     ) -> Priced:
         """Walk the convex hull towards the edge that crosses the limit, and try the roots at its ends."""
-        limit, highest, best = self._ledger.limit, 1 / (1 + 2 * self._rounding / _MOST_ROUNDING), None
+        limit, highest = self._ledger.limit, 1 / (1 + 2 * self._rounding / _MOST_ROUNDING)
+        best, reached = None, -1
         for _ in range(_MOST_PRICES):
             rise, run = max(0, within.loss - over.loss), over.load - within.load
             priced = Priced(self._plain, self._ledger, min(rise / (rise + run), highest), self._rounding)
-            tree, least = priced.search.run(threads)
-            if best is None or priced.bound(least) > self._least:
-                best, self._least = priced, max(self._least, priced.bound(least))
+            tree, least = solve(priced.search)
+            if priced.bound(least) > reached:
+                best, reached = priced, priced.bound(least)
+            self._least = max(self._least, reached)
             # No price bounds better than the chord between the two trees.
             chord = over.loss + rise * (over.load - limit) / run
             tried = self._try(tree)
             known = tried[:2] in (within[:2], over[:2])
             within, over = (tried, over) if tried.load <= limit else (within, tried)
             progress(0)
-            if known or self._plain.stopped() or chord - self._least <= (self._incumbent.bar() - chord) / 10:
+            if known or self._plain.stopped() or chord - reached <= (self._incumbent.bar() - chord) / 10:
                 break
         assert best
         every = range(len(self._plain.order))

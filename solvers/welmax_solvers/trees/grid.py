@@ -6,13 +6,12 @@ import numpy as np
 
 from welmax_solvers.trees.axes import ABOVE_LAST, UNORDERED, Bools, Codes
 from welmax_solvers.trees.compiling import inlined, inner, int64, kernel, uint64
+from welmax_solvers.trees.memory import BATCH, fetch
 from welmax_solvers.trees.table import Rows, Table, Wholes
 from welmax_solvers.trees.tree import NEVER
 
 _MOST_SUMS = 2**16
 """A first grid beyond this size would not stay in the processor's cache."""
-_BATCH = 64
-"""Rows whose slots stay in the cache while each arm is added."""
 
 
 class Grid(NamedTuple):
@@ -158,18 +157,23 @@ def _scatter(slot: Rows, row: int, channel: int, amount: int, histogram: Wholes)
 def advance(table: Table, grid: Grid, rows: Rows, histogram: Wholes, sides: Wholes) -> None:
     """Move `rows` to the left of the root's cut, and write the cumulative sums of both `sides`."""
     arms, channels, slot = table.loss.shape[1], len(grid.sums), grid.slot
-    for start in range(0, len(rows), _BATCH):
-        batch = rows[start : start + _BATCH]
+    for start in range(0, len(rows), BATCH):
+        batch = rows[start : start + BATCH]
+        fetch(slot, batch)
+        fetch(table.loss, batch)
+        fetch(table.best_arm, batch)
         for other in range(1, arms):
             for place in range(len(batch)):
                 row = batch[place]
                 arm = uint64(other - (other <= table.best_arm[row]))  # the best arm has no loss to add
                 _scatter(slot, row, arm, table.loss[row, arm], histogram)
+        for channel in range(arms, channels):
+            amounts = _channel(table, channel)
+            for place in range(len(batch)):
+                if amounts[batch[place]]:
+                    _scatter(slot, batch[place], uint64(channel), amounts[batch[place]], histogram)
     for channel in range(channels):
-        amounts, shifted = _channel(table, channel), histogram[channel:]
-        for place in range(len(rows) if channel >= arms else 0):
-            if amounts[rows[place]]:
-                _scatter(slot, rows[place], uint64(channel), amounts[rows[place]], histogram)
+        shifted = histogram[channel:]
         for line in range(slot.shape[1]):
             shifted[grid.heads[line] * channels] = -shifted[0]  # restarts the running sum
         running, whole, left, right = 0, grid.sums[channel], sides[0, channel], sides[1, channel]

@@ -11,6 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from welmax_solvers.trees.compiling import inner, kernel, uint64
+from welmax_solvers.trees.memory import BATCH, fetch
 from welmax_solvers.trees.table import Rows, Table, Wholes
 from welmax_solvers.trees.tree import NEVER
 
@@ -66,19 +67,19 @@ class Cuts(NamedTuple):
 def _add(table: Table, cuts: Cuts, rows: Rows, histogram: Wholes) -> None:
     """The channels are each arm's loss over arm 0's, then the row count if there is room for it."""
     arms, packs = table.loss.shape[1], uint64(cuts.pattern.shape[1])
-    for channel in range(len(histogram)):
-        plane = histogram[channel]
-        for row in rows:
-            amount = (
-                table.loss[row, channel + 1] - table.loss[row, 0] if channel + 1 < arms else table.people[row]
-            )
-            pattern = cuts.pattern[row]
-            for one in range(packs):
-                line = plane[pattern[one]]
-                for other in range(one, packs):
-                    line[pattern[other]] += amount
-            if table.stop[0]:
-                return
+    for start in range(0, len(rows), BATCH):
+        batch = rows[start : start if table.stop[0] else start + BATCH]
+        fetch(cuts.pattern, batch)
+        fetch(table.loss, batch)
+        for channel in range(len(histogram)):
+            plane = histogram[channel]
+            for row in batch:
+                losses, pattern = table.loss[row], cuts.pattern[row]
+                amount = losses[channel + 1] - losses[0] if channel + 1 < arms else table.people[row]
+                for one in range(packs):
+                    line = plane[pattern[one]]
+                    for other in range(one, packs):
+                        line[pattern[other]] += amount
 
 
 @inner

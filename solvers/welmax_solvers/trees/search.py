@@ -35,6 +35,8 @@ Report: TypeAlias = Callable[[Node | None, int], None]
 _MOST_REMEMBERED = 200_000
 _WORTH_THREADS, _WORTH_GUESSING = 4_000_000, 100_000_000
 """In rows × axes² × arms."""
+_WORK_PER_THREAD = 30_000
+"""A kernel call of this size takes about as long as the Python around it, which threads cannot share."""
 
 _NEARLY_PERFECT = SPAN >> 20
 """Below this loss, trees differ by little more than their size, which a bound with slack cannot see."""
@@ -100,10 +102,15 @@ class Search:
             jobs = self.sweeps(axes, incumbent)
         else:
             jobs = self.intervals(order, axes, depth, self.min_leaf, incumbent.bar, self._offer_to(incumbent))
+            threads = min(threads, 1 + round(work / 2 ** (depth - 2) / _WORK_PER_THREAD))
         least = work_through(jobs, incumbent.bar, self.stopped, threads, progress)
         loss, rank, plan = incumbent.state
         # A guess outlasts a whole search only if its first axis is not in `roots`.
         return build(LEAF if rank == GUESS and least == NEVER else plan), min(least, loss)
+
+    def guess(self) -> Node:
+        """A good tree, at the cost of a few searches of depth 2."""
+        return self._build(self._look_ahead(self.order, self.depth, 2)[1])
 
     def sweeps(self, axes: Iterable[int], incumbent: Incumbent[Plan]) -> list[Job]:
         """The search of depth 2 on all rows, as a job for each root axis."""

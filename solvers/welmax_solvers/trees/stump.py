@@ -4,6 +4,7 @@ import numpy as np
 
 from welmax_solvers.trees.axes import ABOVE_LAST, UNORDERED, Codes
 from welmax_solvers.trees.compiling import kernel, uint64
+from welmax_solvers.trees.memory import BATCH, fetch
 from welmax_solvers.trees.table import Rows, Table, Wholes
 from welmax_solvers.trees.tree import NEVER, Fork, Node
 
@@ -53,19 +54,22 @@ def best_stump(table: Table, rows: Rows, order: Rows, axes: range, min_leaf: int
 @kernel
 def _best_cut(table: Table, order: Rows, first: int, whole: Wholes, min_leaf: int) -> tuple[int, int, int]:
     """Its loss, its axis and how many rows go left; or on an unordered axis, its two arms in one number."""
-    arms, best = len(whole), (NEVER, 0, 0)
+    arms, best, people = len(whole), (NEVER, 0, 0), 0
+    for place in range(order.shape[1] if len(order) else 0):
+        people += table.people[order[0, place]] if min_leaf > 1 else 1
     for line in range(len(order)):
         axis, rows = first + line, order[line]
         if table.role[axis] == ABOVE_LAST or table.stop[0]:
             continue
         codes: Codes = table.codes[axis]
-        unordered, on_left, on_right = table.role[axis] == UNORDERED, 0, 0
+        unordered, on_left, on_right = table.role[axis] == UNORDERED, 0, people
         sums, pairs = np.zeros(arms, np.int64), np.zeros(arms * arms, np.int64)
-        for row in rows:
-            on_right += table.people[row]
         for place in range(len(rows)):
             row, left, right = rows[place], NEVER, NEVER
-            on_left, on_right = on_left + table.people[row], on_right - table.people[row]
+            if place % BATCH == 0:
+                fetch(table.loss, rows[place : place + BATCH])
+            moved = table.people[row] if min_leaf > 1 else 1
+            on_left, on_right = on_left + moved, on_right - moved
             for arm in range(arms):
                 sums[arm] += table.loss[row, arm]
                 left, right = min(left, sums[arm]), min(right, whole[arm] - sums[arm])

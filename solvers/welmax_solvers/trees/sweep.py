@@ -13,6 +13,7 @@ from welmax_solvers.trees.axes import ANYWHERE, UNORDERED, Bools
 from welmax_solvers.trees.compiling import inner, int64, kernel
 from welmax_solvers.trees.grid import Grid, advance, bound_stumps, divide, first_grid, next_edge, note_hope
 from welmax_solvers.trees.matching import match
+from welmax_solvers.trees.memory import BATCH, fetch
 from welmax_solvers.trees.table import Rows, Table, Wholes
 from welmax_solvers.trees.tree import NEVER
 
@@ -83,6 +84,10 @@ def _own_stumps(table: Table, axis: int, rows: Rows, own: Wholes, runs: Wholes) 
         leaf, code, own[side, side * len(rows)] = 0, -1, NEVER
         for step in range(len(rows)):
             place = step if side == LEFT else len(rows) - 1 - step
+            if step % BATCH == 0:
+                ahead = rows[place : place + BATCH] if side == LEFT else rows[max(0, place - BATCH) : place]
+                fetch(table.loss, ahead)
+                fetch(codes, ahead)
             # A stump's second arm can take over from the best leaf wherever the code changes.
             row, before, leaf, stump = rows[place], leaf, NEVER, NEVER
             before, code = NEVER if codes[row] == code else before, codes[row]
