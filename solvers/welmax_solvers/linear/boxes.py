@@ -118,23 +118,23 @@ def _chain_excess(costs: Floats, chains: Floats) -> float:
 
 @inner
 def _flat_excess(
-    members: Floats, solved: Floats, most: int, box: Floats, score: Floats, radius: Floats
+    members: Floats, solved: Floats, count: int, thorough: bool, box: Floats, score: Floats, radius: Floats
 ) -> float:
     """What a floor gains because the points of a solved flat cost at least that flat's optimum.
 
-    A row of `solved` is a flat's first column in `members`, its size and its optimum. Only flats with at
-    most `most` points, of which a sample is partly open, are worth the pass.
+    A row of `solved` is a flat's first column in `members`, its size and its optimum. A flat is worth the pass
+    if a sample of it is partly open or, when `thorough`, if it could hold nearly all `count` open points.
     """
     dims, excess = len(members) - 1, 0.0
     for f in range(len(solved)):
         at, m, still_open = int(solved[f, 0]), int(solved[f, 1]), 0
-        for sample in range(5 if m <= most else 0):
+        for sample in range(5 if m <= 4 * count else 0):
             middle = reach = 0.0
             for j in range(dims):
                 middle += box[j] * members[j, at + (2 * sample + 1) * m // 10]
                 reach += box[dims + j] * abs(members[j, at + (2 * sample + 1) * m // 10])
             still_open += abs(middle) <= reach + COLLINEAR
-        if still_open >= 2:
+        if still_open >= 2 or (thorough and m > count - dims):
             _measure(members, at, m, box, score, radius)
             excess = max(excess, solved[f, 2] - _tally(members[dims, at : at + m], score, radius)[1])
     return excess
@@ -320,7 +320,10 @@ def explore(
 
         to = at + m if level else 0
         count = _narrow(block, at, m, score, radius, kept, arena, to)
-        excess = _flat_excess(members, solved, 4 * count, box, score, radius)
+        rank = dims  # a sample of full rank spares the test of them all
+        if count > few and _rank(arena, to, count, max(1, count // (dims + 2)), dims) < box[RANK]:
+            rank = _rank(arena, to, count, min(count, 1), dims)
+        excess = _flat_excess(members, solved, count, rank < box[RANK], box, score, radius)
         if len(table) > dims + costs:
             excess = max(excess, _chain_excess(arena[dims, to : to + count], arena[-1, to : to + count]))
         box[FLOOR] = max(box[FLOOR], floor[0] + excess)
@@ -340,9 +343,8 @@ def explore(
                 stack[top, face // 2], stack[top, dims + face // 2] = 1 - face % 2 * 2, 0.0
                 top += 1
             continue
-        sampled = _rank(arena, to, count, max(1, count // (dims + 2)), dims)
-        if sampled < box[RANK] and _rank(arena, to, count, min(count, 1), dims) < box[RANK]:
-            box[RANK] = _rank(arena, to, count, min(count, 1), dims)
+        if rank < box[RANK]:
+            box[RANK] = rank
             flats += 1
             for j in range(len(box)):
                 stack[-flats, j] = box[j]

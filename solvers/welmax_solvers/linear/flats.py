@@ -76,19 +76,22 @@ class Flats:
         owner.work += 60 * owner.table.size + 10**6
         scores = box[: owner.dims] @ owner.points
         is_open = np.abs(scores) <= box[owner.dims : FLOOR] @ np.abs(owner.points) + COLLINEAR
-        axes = np.linalg.svd(np.linalg.qr(owner.points[:, is_open].T, mode="r"))[2]
-        across = axes[rank:] @ owner.points
-        inside = is_open | (np.abs(across).max(axis=0) < COLLINEAR)
-        treated = (scores > 0) & ~inside
-        spent = owner.costs @ treated
+        spans, loners = _spans(owner.points[:, is_open], rank)
         # First with no constraints, which serves every box on the flat, and then with this box's own rooms.
-        for room in (np.array([ANY_COST]), np.append(ANY_COST, (owner.room - spent)[1:])):
-            search = self._search(inside, axes[:rank], room)
+        for constrained in (False, True):
+            alone = np.zeros_like(is_open)
+            alone[is_open] = loners & (not constrained)
+            axes, size = spans[constrained], rank - np.count_nonzero(alone)
+            inside = (is_open & ~alone) | (np.abs(axes[size:] @ owner.points).max(axis=0) < COLLINEAR)
+            treated = np.where(alone, owner.costs[0] < 0, scores > 0) & ~inside
+            spent = owner.costs @ treated
+            room = np.append(ANY_COST, (owner.room - spent)[1:] if constrained else [])
+            search = self._search(inside, axes[:size], room)
             if not search.finished:
                 self.waiting.setdefault(search, []).append(box)
                 return False
             least = min(search.cost, search.flats.unresolved)
-            if len(room) == 1:
+            if not constrained:
                 self._list(search, inside, least)
             self.unresolved = min(self.unresolved, spent[0] + search.flats.unresolved)
             if spent[0] + search.cost > owner.room[0]:
@@ -103,11 +106,14 @@ class Flats:
         w = separate(owner.points * sides)
         if w is not None:
             owner.keep(w, spent[0] + search.cost)
-        elif inside.all() or separate((across * sides)[:, ~inside]) is not None:
+            return False
+        # If a normal of the flat suits all the other points, only the tolerance stood in the way.
+        others = (spans[True][rank:] @ owner.points * sides)[:, ~inside & ~alone]
+        if not others.size or (np.abs(others).max(axis=0).min() > COLLINEAR and separate(others) is not None):
             self.unresolved = min(self.unresolved, box[FLOOR])
-        else:
-            self._refused.add(key)
-        return key in self._refused
+            return False
+        self._refused.add(key)
+        return True
 
     def _search(self, inside: Bools, axes: Floats, room: Floats) -> "Halfspace":
         owner, ids = self.owner, self.ids[inside]
@@ -131,3 +137,20 @@ class Flats:
             members = np.compress(inside, self.owner.table[: self.owner.dims + 1], axis=1)
             self.members = np.hstack([self.members, members])
             self.solved = np.vstack([self.solved, [start, size, least]])
+
+
+def _spans(points: Floats, rank: int) -> tuple[tuple[Floats, Floats], Bools]:
+    """Axes for the points without their loners and with them, those that span them first, and the loners.
+
+    A loner is independent of all the other points, so it can take either side whatever they do.
+    """
+    padded = np.hstack([points, np.zeros((len(points), len(points)))])
+    axes, _, shares = np.linalg.svd(padded, full_matrices=False)
+    loners = np.square(shares[:rank, : points.shape[1]]).sum(axis=0) > 1 - 1e-9
+    size = rank - np.count_nonzero(loners)
+    if 0 < size < rank:
+        padded[:, np.flatnonzero(loners)] = 0
+        core = np.linalg.svd(padded, full_matrices=False)[0].T
+        if np.abs(core[size:] @ padded).max() < COLLINEAR:
+            return (core, axes.T), loners
+    return (axes.T, axes.T), np.zeros_like(loners)

@@ -92,8 +92,8 @@ class Halfspace:
         tasks = min(2**self.rounds, MOST_TASKS)
         jobs = []
         # Few terms need no help to find the best rule. With many, annealing is what finds it.
-        if count > 3 * self.dims and (self.dims > 6 or (self.dims > 4 and self.rounds in (0, 3))):
-            climbs = max(1, tasks // (2 if self.dims > 8 or self.rounds < 4 else 16))
+        if count > 3 * self.dims and (self.dims > 7 or (self.dims > 4 and self.rounds in (0, 3))):
+            climbs = max(1, tasks // (2 if self.dims > 8 or self.rounds < 4 else 32))
             jobs += [functools.partial(self._anneal, (self.rounds, k), budget) for k in range(climbs)]
         if (self.rounds or not jobs) and not self.flats.crowded:
             jobs += [

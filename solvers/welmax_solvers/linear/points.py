@@ -40,7 +40,7 @@ class Points:
         self.units: list[Standardised] = [design.standardised(term) for term in self.terms]
         signs = [(1 + k, sign) for k, sign in enumerate(design.signs(self.terms)) if sign and signed]
         self.dims, self.count = 1 + len(self.terms), costs.shape[1]
-        if self.dims > 3 and design.degree == 1:
+        if self.dims > 2 and design.degree == 1:
             costs = self._chained(design, subset, costs)
         self.table = np.empty((self.dims + len(costs), self.count + len(signs)))
         self.table[0], self.table[self.dims :, : self.count] = 1, costs
@@ -59,7 +59,8 @@ class Points:
         chains, first = group([np.isnan(x) * 1.0, *(feature.x[self.rows] for feature in others)], self.count)
         if len(first) > 0.9 * self.count:
             return costs
-        order = np.lexsort((x, chains))
+        order = np.argsort(x)
+        order = order[np.argsort(chains[order].astype(np.min_scalar_type(len(first))), kind="stable")]
         self.rows = np.arange(len(finest.x))[self.rows][order]
         return np.vstack([costs, chains + 1])[:, order]
 
