@@ -1,10 +1,12 @@
 """Random numbers that have nothing to do with the user's."""
 
 import zlib
+from numbers import Integral
 
 import numpy as np
 
 from welmax.arrays import Floats
+from welmax.errors import InputError
 
 
 def draw_lots(count: int, purpose: str, seed: int | None = 0) -> Floats:
@@ -15,3 +17,9 @@ def draw_lots(count: int, purpose: str, seed: int | None = 0) -> Floats:
     """
     stream = np.random.SeedSequence(seed, spawn_key=(zlib.crc32(purpose.encode()),))
     return np.random.default_rng(stream).random(count)
+
+
+def check_seed(seed: int | None) -> int | None:
+    if not (seed is None or (isinstance(seed, Integral) and seed >= 0)):
+        raise InputError(f"random_state={seed!r} is not allowed. Give a whole number from 0.")
+    return seed

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import welmax as wm
@@ -36,6 +37,18 @@ def test_training_rows_are_refused_in_any_order_and_through_a_file(policy, tmp_p
     assert "in sample" in str(evaluation)
 
 
+def test_a_file_that_has_grown_is_refused_too(policy, fresh):
+    for grown in ([table(), fresh], [fresh, table()]):
+        with pytest.raises(wm.InputError, match="learned from"):
+            wm.evaluate(policy, study(pd.concat(grown)))
+
+
+def test_a_rule_against_one_arm_for_all(policy, fresh):
+    evaluation = wm.evaluate(policy, study(fresh), against=1)
+    assert near(evaluation.gain, np.mean((policy.predict(fresh) - 1) * effect(fresh)))
+    assert evaluation.against == "d = 1 for everyone"
+
+
 def test_a_comparison_is_paired(policy, fresh):
     data = fresh.assign(almost=(fresh["age"] > 42) * 1)
     paired = wm.evaluate(policy, study(data), against="almost").gain
@@ -66,7 +79,12 @@ def test_a_rule_from_a_bare_array_reads_the_features_by_position(fresh):
 
 @pytest.mark.parametrize(
     ("given", "message"),
-    [([0, 1], "2 values"), ([7] * 600, "no arm 7"), ([np.nan] * 600, "no arm to"), (1, "Pass a rule")],
+    [
+        ([0, 1], "2 values"),
+        ([7] * 600, "No one in this data got the arm 7"),
+        ([np.nan] * 600, "no arm to"),
+        (None, "Pass a rule"),
+    ],
 )
 def test_bad_assignments_name_the_cause(given, message):
     with pytest.raises(wm.InputError, match=message):

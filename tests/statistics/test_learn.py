@@ -142,6 +142,18 @@ def test_five_rows_in_each_arm_are_enough(selection):
     assert result.gain.low <= result.gain.value <= result.gain.high < np.inf
 
 
+def test_a_leaf_size_shrinks_with_the_folds_but_holds_for_the_returned_rule():
+    result = wm.learn(study(table(400)), [wm.Constant(), wm.Tree(depth=1, min_leaf=170)])
+    assert near(result.gain, true_gain(result.policy))
+    assert result.gain.low > 0.3
+    assert np.bincount(result.policy.locate(table(400))).min() >= 170
+
+
+def test_a_budget_refuses_a_column_of_what_was_spent():
+    with pytest.raises(wm.InputError, match="'spent' is 0 for"):
+        wm.learn(study(table().assign(spent=lambda t: t["d"])), STUMPS, wm.Budget(spend=0.1, cost="spent"))
+
+
 def test_a_constant_outcome_treats_no_one():
     assert wm.learn(study(table(100).assign(y=3.0)), STUMPS).shares == {0: 1.0, 1: 0.0}
 
@@ -235,6 +247,8 @@ def test_time_that_quick_searches_leave_goes_to_one_that_was_cut_short():
         ({"classes": ["tree"]}, "not a policy class"),
         ({"classes": []}, "classes is empty"),
         ({"classes": [wm.Tree(features=["agee"])]}, "Did you mean 'age'"),
+        ({"progress": True}, "progress must be a function"),
+        ({"random_state": np.random.default_rng(0)}, "whole number"),
         ({"folds": 1}, "folds=1"),
         ({"test_size": 30}, "between 0 and 1"),
         ({"selection": "cv"}, "wm.CrossValidation"),

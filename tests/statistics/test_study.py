@@ -44,6 +44,7 @@ BAD = {
     ),
     "cost as spent": (table(60).assign(spent=lambda t: 1.5 * t["d"]), {"cost": "spent"}, r"'spent' is 0 for"),
     "minimize as text": (table(60), {"minimize": "no"}, r"True or False"),
+    "a duration": (table(60).assign(age=pd.to_timedelta(range(60), "D")), {}, r"'age'.*\.dt\.days"),
     "no rows": (table(60).iloc[:0], {}, r"no rows"),
 }
 

@@ -72,6 +72,11 @@ def _column(column: pd.Series) -> Column:
         return Column(name)
     if pd.api.types.is_datetime64_any_dtype(column):
         return Column(name, "date")
+    if isinstance(column.dtype, pd.PeriodDtype) or pd.api.types.is_timedelta64_dtype(column):
+        raise InputError(
+            f"The feature {name!r} holds {column.dtype} values. Turn durations into numbers with .dt.days, "
+            "and periods into dates with .dt.to_timestamp()."
+        )
     if isinstance(column.dtype, pd.CategoricalDtype):
         return Column(name, "category", labels(column)[1])
     if is_yes_no(column):

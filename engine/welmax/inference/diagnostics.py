@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from welmax.arrays import Floats, Label
+from welmax.errors import listing
 from welmax.inference.estimate import Estimate
 from welmax.inference.evidence import Evidence
 from welmax.study.plausibility import doubt_about_propensity
@@ -80,9 +81,11 @@ def diagnose(evidence: Evidence, assumption: str) -> Diagnostics:
     source = study.instrument or study.treatment
     by_arm = ", ".join(f"{count:,} with {source} = {arm}" for arm, count in missing.items() if count)
     doubt = doubt_about_propensity(study.data, study.assigned_labels) or ""
+    free = [arm for arm, costs in zip(study.arms[1:], study.costs.T[1:], strict=True) if not costs.any()]
     notes = {
         assumption: assumption,
         doubt: doubt,
+        f"No cost was given for {listing(free)}, which counts as free.": free and study.costs.any(),
         f"{study.outcome} counts yes or true as 1, and no or false as 0.": study.outcome_is_yes_no,
         f"Lower {study.outcome} is better, so a positive gain is a fall in it.": study.minimize,
         f"{study.dropped:,} rows with no treatment or instrument were left out.": study.dropped,

@@ -11,7 +11,7 @@ from welmax.contract.constraint import arm_index
 from welmax.data.values import labels
 from welmax.display.tables import evaluation_table
 from welmax.display.text import format_table, paragraphs, records
-from welmax.errors import InputError
+from welmax.errors import InputError, listing
 from welmax.inference.diagnostics import Diagnostics
 from welmax.inference.estimate import Estimate
 from welmax.inference.evidence import Evidence, arm_shares
@@ -71,13 +71,13 @@ def evaluate(
 ) -> Evaluation:
     """The gain of `policy` over `against`, which by default is the baseline for everyone.
 
-    Each may be a rule, the name of a column of arms, or an arm for each row. The treatment's own column
+    Each may be a rule, one arm, the name of a column of arms, or an arm for each row. The treatment's own column
     stands for current practice. The rows that a rule was learned from are refused unless `in_sample`.
     """
     seen = any(_learned_from(each, check_study(study)) for each in (policy, against))
     if seen and not in_sample:
         raise InputError(
-            "These are the rows that the rule was learned from, which would overstate its gain. Use result.gain, "
+            "This data holds the rows that the rule was learned from, which would overstate its gain. Use result.gain, "
             "learn with test_size, or evaluate on new data. To go ahead anyway, pass in_sample=True (--in-sample)."
         )
     masks = [mask for each in (policy, against) if isinstance(each, Policy) for mask in each.masks]
@@ -105,7 +105,10 @@ def evaluate(
 def _learned_from(policy: Any, study: Study) -> bool:
     if not (isinstance(policy, Policy) and policy.fingerprints):
         return False
-    return fingerprint(policy, study, np.arange(len(study))) in policy.fingerprints
+    # A file that has grown since holds the old rows at one end.
+    rows, counts = np.arange(len(study)), {int(digest.partition("-")[0]) for digest in policy.fingerprints}
+    ends = [part for count in counts if count <= len(rows) for part in (rows[:count], rows[-count:])]
+    return any(fingerprint(policy, study, part) in policy.fingerprints for part in ends)
 
 
 def _assignment(given: Any, study: Study) -> Ints:
@@ -114,6 +117,8 @@ def _assignment(given: Any, study: Study) -> Ints:
             given.assign(study.columns(given.inputs if given.width is None else study.features)),
             given.arms,
         )
+    elif _is_arm(given, study):
+        return np.full(len(study), arm_index(given, study.arms))
     elif isinstance(given, str) or np.ndim(given) == 1:
         column = study.aligned(given, "assignments")
         codes, arms, _ = labels(column)
@@ -121,10 +126,20 @@ def _assignment(given: Any, study: Study) -> Ints:
             raise InputError(f"{column.name!r} gives no arm to {(codes < 0).sum():,} rows. Fill them in.")
     else:
         raise InputError(
-            f"Cannot evaluate {given!r:.60}. Pass a rule, a column's name, or an arm for each row."
+            f"Cannot evaluate a {type(given).__name__}. Pass a rule (such as result.policy), an arm, "
+            "a column's name, or an arm for each row."
         )
     used = np.unique(codes)
+    if absent := [arms[code] for code in used if not _is_arm(arms[code], study)]:
+        raise InputError(
+            f"No one in this data got the arm {listing(absent)}, so giving it cannot be valued. "
+            f"The data's arms are {listing(study.arms)}."
+        )
     return np.array([arm_index(arms[code], study.arms) for code in used])[np.searchsorted(used, codes)]
+
+
+def _is_arm(given: object, study: Study) -> bool:
+    return isinstance(given, Label) and (given in study.arms or str(given) in map(str, study.arms))
 
 
 def _welfare(assignment: Ints, evidence: Evidence) -> tuple[Floats, Floats]:
@@ -143,8 +158,8 @@ def _welfare(assignment: Ints, evidence: Evidence) -> tuple[Floats, Floats]:
 
 
 def _describe(against: Any, study: Study) -> str:
-    if against is None:
-        return f"{study.treatment} = {study.baseline} for everyone"
+    if against is None or _is_arm(against, study):
+        return f"{study.treatment} = {study.baseline if against is None else against} for everyone"
     if isinstance(against, str):
         return "current practice" if against == study.treatment else f"the assignments in {against}"
     return "the other rule"

@@ -18,7 +18,7 @@ from welmax.learning.candidates import Candidate, Classes
 from welmax.learning.procedure import Procedure
 from welmax.learning.selection import Selection
 from welmax.learning.setup import set_up
-from welmax.learning.smoothing import fit_gains
+from welmax.learning.smoothing import expected_gains
 from welmax.learning.trial import Trial
 from welmax.lots import draw_lots
 from welmax.optimise.constraints import Budget
@@ -69,8 +69,8 @@ class Frontier:
 
 def frontier(
     study: Study,
-    shares: Iterable[float] | None = None,
-    spends: Iterable[float] | None = None,
+    shares: Iterable[float] | float | None = None,
+    spends: Iterable[float] | float | None = None,
     arm: Label | None = None,
     cost: PerArm | None = None,
     classes: Classes = None,
@@ -91,6 +91,7 @@ def frontier(
     """
     if shares is not None and spends is not None:
         raise InputError("Give the frontier either shares or spends.")
+    shares, spends = ([given] if isinstance(given, int | float) else given for given in (shares, spends))
     if spends is None:
         budgets = [
             Budget(share=share, arm=arm, cost=cost) for share in (SHARES if shares is None else shares)
@@ -157,8 +158,10 @@ def _predicted_gains(trial: Trial) -> list[Floats]:
     for winner in trial.winners:
         scored = crossfit.within(winner.sample)
         features, data = task.features.take(scored.rows), crossfit.study.data.take(scored.rows)
-        predict = fit_gains(features, data, net_rewards(crossfit.study, scored), scored.noise)
-        gains = predict(task.features.values)
+        rewards, models = net_rewards(crossfit.study, scored), crossfit.scorer.models
+        gains = np.column_stack(
+            list(expected_gains(features, data, rewards, scored.noise, models, task.features))
+        )
         # Equal predictions are ranked by lot, so that the budget can still be used up.
         lots = draw_lots(len(gains), "ties")[:, None]
         predictions.append(np.where(task.allowed, gains * (1 + 1e-6 * lots), -np.inf))

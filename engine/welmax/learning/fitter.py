@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import Any
 
 from welmax.arrays import Floats, Ints
 from welmax.contract.control import Control
@@ -18,14 +19,17 @@ from welmax.optimise.cluster import parts_for
 from welmax.optimise.search import Solution, choose_solver, search
 from welmax.optimise.task import Task
 from welmax.scoring.crossfit import CrossFit, net_rewards
-from welmax.study.folds import Sample, rows_of
+from welmax.study.folds import Sample, rows_of, size_of
 from welmax.study.observations import Observations
 from welmax.workers import time_share
 
 Job = tuple[Candidate, Sample]
 
+SMOOTHING_TIME = 0.4
+"""The share of the time left that smoothing may take."""
 
-@dataclass(frozen=True)
+
+@dataclass
 class Fitter:
     crossfit: CrossFit
     task: Task
@@ -33,9 +37,14 @@ class Fitter:
     rewards: dict[tuple[Sample, bool], Floats]
     """Raw and smoothed, for `rows_of(sample)`. They do not depend on the constraints, so tasks share them."""
     fits: dict[Job, Solution | InfeasibleError]
+    final_rows: int = 1
+    """How many rows the returned rule is fitted on, which is what a class's settings refer to."""
 
     def for_task(self, task: Task) -> "Fitter":
         return replace(self, task=task, fits={})
+
+    def class_for(self, candidate: Candidate, sample: Sample) -> PolicyClass:
+        return candidate.policy_class.on_share(size_of(sample) / self.final_rows)
 
     def solution(self, candidate: Candidate, sample: Sample) -> Solution:
         fit = self.fits[candidate, sample]
@@ -62,7 +71,7 @@ class Fitter:
         width, control = workers.width(), replace(self.control, threads=workers.threads_each(len(jobs)))
         arguments = [
             (
-                candidate.policy_class,
+                self.class_for(candidate, sample),
                 sample,
                 self.rewards[sample, candidate.smoothed],
                 control,
@@ -95,7 +104,7 @@ class Fitter:
         if not (cluster := self.crossfit.workers.cluster()):
             return
         candidate, sample = job
-        policy_class, rewards = candidate.policy_class, self.rewards[sample, candidate.smoothed]
+        policy_class, rewards = self.class_for(candidate, sample), self.rewards[sample, candidate.smoothed]
         task, control = self.task.take(rows_of(sample)), self.control.sharing(share)
         problem = task.problem(policy_class, rewards, control)
         if parts_for(choose_solver(policy_class, problem, None), policy_class, problem, cluster):
@@ -104,21 +113,21 @@ class Fitter:
 
     def _prepare_rewards(self, jobs: Sequence[Job]) -> None:
         wanted = dict.fromkeys((sample, candidate.smoothed) for candidate, sample in jobs)
-        to_smooth = []
+        to_smooth, models, control = [], self.crossfit.scorer.models, self.control.sharing(SMOOTHING_TIME)
         for sample, smoothed in wanted:
             if (sample, smoothed) not in self.rewards:
                 scored = self.crossfit.within(sample)
                 rewards = self.rewards.setdefault((sample, False), net_rewards(self.crossfit.study, scored))
                 if smoothed:
-                    to_smooth.append((sample, rewards, scored.noise))
+                    to_smooth.append((sample, rewards, scored.noise, models, control))
         shared = (self.task, self.crossfit.study.data)
         results = self.crossfit.workers.map("Smoothing rewards", _smooth, shared, to_smooth)
         self.rewards.update({(job[0], True): result for job, result in zip(to_smooth, results, strict=True)})
 
 
-def _smooth(shared: tuple[Task, Observations], sample: Sample, rewards: Floats, noise: Floats) -> Floats:
+def _smooth(shared: tuple[Task, Observations], sample: Sample, *rest: Any) -> Floats:
     (task, data), rows = shared, rows_of(sample)
-    return smooth(task.features.take(rows), data.take(rows), rewards, noise)
+    return smooth(task.features.take(rows), data.take(rows), *rest)
 
 
 def _solve(

@@ -17,7 +17,7 @@ from welmax.learning.fitter import Fitter
 from welmax.learning.selection import Selection
 from welmax.optimise.search import Solution
 from welmax.policy.policy import Policy
-from welmax.study.folds import Sample, Split, rows_of
+from welmax.study.folds import Sample, Split, rows_of, size_of
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,6 +59,7 @@ class Procedure:
         crossfit = self.fitter.crossfit
         samples = [sample, *(split.train for split in outer)]
         finals = [self.selection.final_sample(crossfit.folds, each) for each in samples]
+        self.fitter.final_rows = size_of(finals[0])
         contested = samples if len(self.candidates) > 1 else [sample]
         inner = [split for each in contested for split in self.splits(each)]
         crossfit.prepare([*finals, *(split.train for split in inner)], inner, [*outer, *self.splits(sample)])
@@ -70,7 +71,11 @@ class Procedure:
         self.fitter.retry(later=2)
         chosen = [self._choose(each) if len(self.candidates) > 1 else self.candidates[0] for each in samples]
         jobs = list(zip(chosen, finals, strict=True))
-        rivals = [self.fitter.solution(chosen[0], split.train).policy.rule for split in self.splits(sample)]
+        rivals = [
+            self.fitter.solution(chosen[0], split.train).policy.rule
+            for split in self.splits(sample)
+            if self.fitter.class_for(chosen[0], split.train) == chosen[0].policy_class
+        ]
         self.fitter.fit(jobs, rivals={jobs[0]: rivals})
         return [Winner(*job) for job in jobs]
 

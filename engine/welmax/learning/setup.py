@@ -1,24 +1,32 @@
 """From the user's arguments to a procedure that is ready to run."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from welmax.contract.constraint import Constraint, People
+from welmax.data.per_arm import columns_in, per_arm
 from welmax.errors import InputError
 from welmax.learning.candidates import Classes, gather
 from welmax.learning.fitter import Fitter
 from welmax.learning.procedure import Procedure
 from welmax.learning.selection import CrossValidation, Selection
+from welmax.nuisance.default import affordable_rows
+from welmax.optimise.constraints import Budget
 from welmax.optimise.search import start_clock
 from welmax.optimise.task import Constraints, Task, as_constraints, constraint_columns
 from welmax.policy.eligibility import Eligible
 from welmax.scoring.crossfit import CrossFit
 from welmax.scoring.scorer import Scorer
-from welmax.study.folds import Folds
+from welmax.study.folds import Folds, check_folds
+from welmax.study.plausibility import check_costs
 from welmax.study.study import Study, check_study
 from welmax.workers import Reporter, Workers
 
 DEFAULT_CAUTION = 0.5
+NUISANCE_TIME = 0.4
+"""The share of a time limit that the default nuisance models are sized to take on one core."""
 FEWEST_SHARED_FOLDS = 4
 """The outer loop and the selection each leave out a fold, and cross-fitting needs two more."""
 
@@ -45,7 +53,11 @@ def set_up(
     study = check_study(study).controlling_for(
         each.column for each in constraints if isinstance(each, Eligible)
     )
+    check_folds(folds)
     scorer = Scorer.of(study, outcome_model, propensity_model, random_state)
+    seconds_per_fit = NUISANCE_TIME * (math.inf if time_limit is None else time_limit) / folds**2
+    most_rows = affordable_rows(seconds_per_fit, len(scorer.columns))
+    scorer = replace(scorer, models=replace(scorer.models, most_rows=most_rows))
     shared = isinstance(selection, CrossValidation) and selection.folds == folds >= FEWEST_SHARED_FOLDS
     workers = Workers(control.threads, progress)
     crossfit = CrossFit(study, scorer, Folds(study.data, random_state, shared), folds, workers)
@@ -62,4 +74,8 @@ def _task(study: Study, constraints: Sequence[Constraint | Eligible]) -> Task:
             )
     cost = study.costs if study.costs.any() else None
     people = People(study.columns(named), study.arms, study.data.weights / len(study), cost)
+    for budget in constraints:
+        if isinstance(budget, Budget) and budget.cost is not None and study.design_name != "continuous":
+            costs = per_arm(budget.cost, people.table, study.arms, "cost", fill=0)
+            check_costs(costs, study.data.treatment, study.arms, columns_in(budget.cost))
     return Task.of(study.covariates.select(range(len(study.features))), people, constraints)

@@ -19,11 +19,13 @@ Predictor = Callable[[Floats], Floats]
 """From X to people × arms."""
 
 MOST_ROWS = 60_000
+"""Past this, more rows hardly improve a fit."""
+FEWEST_ROWS = 2_000
+SECONDS_PER_ENTRY = 1.5e-7
 
 
 def fit_means(data: Observations, arms: int) -> Predictor:
     """E[y | X, assigned]: a part that the arms share, then each arm's departure from it."""
-    data = _thinned(data, arms)
     indicators = data.indicators(arms)
     weighted = indicators * data.weights[:, None]
     targets = weighted * (data.y[:, None] - data.y @ weighted / weighted.sum(axis=0))
@@ -61,7 +63,6 @@ def fit_means(data: Observations, arms: int) -> Predictor:
 
 def fit_chances(data: Observations, arms: int) -> Predictor:
     """P(assigned | X): a logit on the terms that the lasso picks, then one boosted Newton step."""
-    data = _thinned(data, arms)
     indicators = data.indicators(arms)
     shares = np.average(indicators, axis=0, weights=data.weights)
     basis = Basis(data.X, data.weights[:, None] * (indicators - shares))
@@ -99,10 +100,16 @@ def fit_chances(data: Observations, arms: int) -> Predictor:
     return predict
 
 
-def _thinned(data: Observations, arms: int) -> Observations:
-    """Past `MOST_ROWS`, more rows hardly improve the fit. Thin the large arms and reweight them."""
-    if len(data) <= MOST_ROWS:
+def affordable_rows(seconds: float, columns: int) -> int:
+    """About how many rows one fit can take in that time on one core."""
+    terms = min(12 * columns, columns + 280)
+    return int(np.clip(seconds / SECONDS_PER_ENTRY / terms, FEWEST_ROWS, MOST_ROWS))
+
+
+def thinned(data: Observations, arms: int, most: int) -> Observations:
+    """Sample the large arms, and reweight them."""
+    if len(data) <= most:
         return data
-    chance = np.minimum(1, MOST_ROWS / arms / np.bincount(data.assigned))[data.assigned]
+    chance = np.minimum(1, max(most / arms, 200) / np.bincount(data.assigned))[data.assigned]
     kept = np.flatnonzero(draw_lots(len(data), "thinning") < chance)
     return replace(data.take(kept), weights=(data.weights / chance)[kept])

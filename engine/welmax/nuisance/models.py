@@ -13,6 +13,7 @@ from sklearn.utils.validation import has_fit_parameter
 from welmax.arrays import Floats, Ints
 from welmax.contract.learner import Learner
 from welmax.errors import InputError, WelmaxError
+from welmax.lots import check_seed
 from welmax.nuisance import default
 from welmax.nuisance.default import Predictor
 from welmax.plugins.registry import registry
@@ -26,6 +27,8 @@ class Models:
     outcome: Any = None
     propensity: Any = None
     seed: int = 0
+    most_rows: int = default.MOST_ROWS
+    """For one fit of a default model."""
 
     @classmethod
     def of(cls, outcome: Any, propensity: Any, design: str, seed: int | None) -> "Models":
@@ -37,13 +40,16 @@ class Models:
                 )
         if isinstance(outcome, Learner) and (reason := outcome.declines(design)):
             raise InputError(f"The outcome model {outcome.name!r} cannot serve this study: {reason}")
-        return cls(outcome, propensity, (seed or 0) % 2**32)
+        return cls(outcome, propensity, (check_seed(seed) or 0) % 2**32)
+
+    def defaults(self) -> "Models":
+        return replace(self, outcome=None, propensity=None)
 
     def means(self, data: Observations, arms: int) -> Predictor:
         """E[y | X, assigned], people × arms."""
         data = _informative(data, arms)
         if self.outcome is None:
-            return default.fit_means(data, arms)
+            return default.fit_means(default.thinned(data, arms, self.most_rows), arms)
         with _blaming("outcome_model", len(data)):
             if isinstance(self.outcome, Learner):
                 learner = copy.deepcopy(self.outcome).fit(data.X, data.y, data.assigned, data.weights)
@@ -55,7 +61,7 @@ class Models:
     def regression(self, data: Observations, target: Floats) -> Callable[[Floats], Floats]:
         """E[target | X], by the outcome model where that is a scikit-learn regressor, else by the default."""
         suits = not isinstance(self.outcome, Learner) and not hasattr(self.outcome, "predict_proba")
-        models = self if suits else Models()
+        models = self if suits else self.defaults()
         predict = models.means(replace(data, y=target, assigned=np.zeros(len(data), dtype=np.intp)), 1)
         return lambda X: predict(X)[:, 0]
 
@@ -71,7 +77,7 @@ class Models:
         """P(assigned | X), people × arms, not yet kept away from 0."""
         data = _informative(data, arms)
         if self.propensity is None:
-            return default.fit_chances(data, arms)
+            return default.fit_chances(default.thinned(data, arms, self.most_rows), arms)
         with _blaming("propensity_model", len(data)):
             if hasattr(self.propensity, "predict_proba"):
                 model = self._fresh(self.propensity, data, data.assigned)

@@ -51,6 +51,8 @@ class Policy:
     def arm_names(self) -> list[str]:
         """The arms as they are printed."""
         treatment = self.study.get("treatment")
+        if self.study.get("design") == "continuous":
+            return [f"{treatment} unchanged (arm 0)", f"{treatment} raised (arm 1)"]
         return [f"{treatment} = {arm}" if treatment else f"arm {arm}" for arm in self.arms]
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -115,7 +117,7 @@ class Policy:
                 new = np.isnan(values[:, j]) & table[column.name].notna().to_numpy()
                 if new.sum() > len(table) / 2:
                     logging.getLogger("welmax").warning(
-                        f"Most values of {column.name!r}, such as {table[column.name].iloc[new.argmax()]!r}, are new "
+                        f"Most values of {column.name!r}, such as {str(table[column.name].iloc[new.argmax()])!r}, are new "
                         f"to this rule and count as missing. It knows {listing(column.levels)}."
                     )
         return values

@@ -7,7 +7,7 @@ import numpy as np
 
 from welmax.arrays import Ints
 from welmax.errors import InputError
-from welmax.lots import draw_lots
+from welmax.lots import check_seed, draw_lots
 from welmax.study.observations import Observations
 
 
@@ -25,6 +25,10 @@ def rows_of(sample: Sample) -> Ints:
     return np.concatenate([block.rows for block in sample])
 
 
+def size_of(sample: Sample) -> int:
+    return sum(len(block.rows) for block in sample)
+
+
 @dataclass(frozen=True)
 class Split:
     train: Sample
@@ -38,8 +42,6 @@ class Folds:
     """
 
     def __init__(self, data: Observations, random_state: int | None, shared: bool = False) -> None:
-        if not (random_state is None or (isinstance(random_state, Integral) and random_state >= 0)):
-            raise InputError(f"random_state={random_state!r} is not allowed. Give a whole number from 0.")
         self.everyone: Sample = (Block(np.arange(len(data))),)
         self._shared = shared
         self._dealt: dict[tuple[Sample, int], Sample] = {}
@@ -51,7 +53,7 @@ class Folds:
         rarity = np.argsort(np.lexsort((np.bincount(cell), np.arange(cell.max() + 1) % 2)))
         self._stratum = np.full(units.max() + 1, rarity.max())
         np.minimum.at(self._stratum, units, rarity[cell])
-        order = np.lexsort((draw_lots(len(self._stratum), "folds", random_state), self._stratum))
+        order = np.lexsort((draw_lots(len(self._stratum), "folds", check_seed(random_state)), self._stratum))
         self._stratum, self._rank = self._stratum[order], np.argsort(order)[units]
 
     def split(self, sample: Sample, folds: int) -> list[Split]:

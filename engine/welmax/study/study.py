@@ -51,12 +51,13 @@ class Study:
         instrument: str | None = None,
         design: "str | Design | None" = None,
         baseline: Label | None = None,
-        cost: PerArm = 0.0,
+        cost: PerArm | None = 0.0,
         minimize: bool = False,
         weights: str | None = None,
         clusters: str | None = None,
         encoding: str | None = None,
     ) -> None:
+        cost = 0.0 if cost is None else cost
         self.outcome, self.treatment, self.instrument = outcome, treatment, instrument
         self.features = _names(features)
         self.controls = [name for name in _names(controls) if name not in self.features]

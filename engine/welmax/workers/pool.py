@@ -30,6 +30,10 @@ class Workers:
     progress: Reporter | None = None
     _clusters: dict[object, "Cluster"] = field(default_factory=dict, init=False, repr=False, compare=False)
 
+    def __post_init__(self) -> None:
+        if not (self.progress is None or callable(self.progress)):
+            raise InputError("progress must be a function of (stage, done, total), such as print.")
+
     def cluster(self) -> "Cluster | None":
         """The Dask cluster that joblib is configured with, on this thread and at this moment."""
         if not (backend := _dask_backend()):

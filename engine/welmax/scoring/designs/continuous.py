@@ -34,7 +34,7 @@ class Continuous(Design):
                 "The features and controls all but fix the treatment, so the data cannot show its effect. "
                 "Leave out the columns that determine it."
             )
-        self.spread = Models().regression(data, surprise)
+        self.spread = models.defaults().regression(data, surprise)
         self.mean = models.means(replace(data, X=np.column_stack([data.X, data.treatment])), 1)
 
         centre, spread = self._location(data)
