@@ -74,11 +74,11 @@ def budget():
 
 def threads():
     sizes = [
-        ("weak", 40_000, 3),
+        ("weak", 70_000, 3),
         ("null", 30_000, 3),
-        ("weak", 6000, 4),
+        ("weak", 8000, 4),
         ("medium", 3000, 5),
-        ("weak", 1000, 5),
+        ("weak", 1800, 5),
     ]
     instances = [f"{signal}-linear(rows={size}, features={width})" for signal, size, width in sizes]
     instances.append("medium-linear(rows=700, features=6)")
