@@ -37,6 +37,18 @@ def test_problems_large_enough_for_bounds_to_matter(method, depth, rows, feature
         check(seed + 1000 * method, depth, rows, features, best_total)
 
 
+@pytest.mark.parametrize(("depth", "features"), [(4, 9), (5, 6)])
+def test_deep_trees_on_many_features_with_few_values(depth, features):
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        table = pd.DataFrame(
+            rng.binomial(rng.choice([1, 1, 2], features), rng.random(features), (60, features))
+        )
+        rewards, min_leaf = rng.normal(size=(60, 2 + seed % 2)), 1 + seed % 3
+        solution = wm.solve(wm.Tree(depth, min_leaf=min_leaf), table, rewards)
+        assert solution.value == pytest.approx(best_value(table, rewards / 60, depth, min_leaf), rel=1e-11)
+
+
 @pytest.mark.parametrize("effect", [0, 1, 5])
 def test_long_axes_where_almost_every_cut_is_as_good(effect):
     """With one feature, depth 2 makes any four runs, and a dynamic programme finds the best."""

@@ -10,12 +10,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from welmax_solvers.trees.compiling import inner, kernel, uint64
+from welmax_solvers.trees.compiling import inner, int64, kernel, uint64
 from welmax_solvers.trees.memory import BATCH, fetch
 from welmax_solvers.trees.table import Rows, Table, Wholes
 from welmax_solvers.trees.tree import NEVER
 
 _PATTERNS_PER_PACK = 16
+_MOST_TRIPLES = 2**19
 
 
 def pack(sizes: dict[int, int]) -> list[list[int]]:
@@ -64,7 +65,7 @@ class Cuts(NamedTuple):
 
 
 @inner
-def _add(table: Table, cuts: Cuts, rows: Rows, histogram: Wholes) -> None:
+def _add(table: Table, cuts: Cuts, rows: Rows, first_pack: int, histogram: Wholes) -> None:
     """The channels are each arm's loss over arm 0's, then the row count if there is room for it."""
     arms, packs = table.loss.shape[1], uint64(cuts.pattern.shape[1])
     for start in range(0, len(rows), BATCH):
@@ -76,18 +77,18 @@ def _add(table: Table, cuts: Cuts, rows: Rows, histogram: Wholes) -> None:
             for row in batch:
                 losses, pattern = table.loss[row], cuts.pattern[row]
                 amount = losses[channel + 1] - losses[0] if channel + 1 < arms else table.people[row]
-                for one in range(packs):
+                for one in range(uint64(first_pack), packs):
                     line = plane[pattern[one]]
                     for other in range(one, packs):
                         line[pattern[other]] += amount
 
 
 @inner
-def _gather(cuts: Cuts, histogram: Wholes, sums: Wholes, by_pattern: Wholes) -> None:
+def _gather(cuts: Cuts, histogram: Wholes, first_cut: int, sums: Wholes, by_pattern: Wholes) -> None:
     count, starts, members = uint64(len(cuts.axis)), cuts.starts, cuts.members
     for channel in range(len(histogram)):
         plane = sums[channel]
-        for cut in range(count):
+        for cut in range(uint64(first_cut), count):
             ahead = by_pattern[cuts.first_pattern[cut] :]
             for pattern in range(0 if cuts.code[cut] else len(ahead)):
                 ahead[pattern] = 0
@@ -101,6 +102,26 @@ def _gather(cuts: Cuts, histogram: Wholes, sums: Wholes, by_pattern: Wholes) -> 
                 for place in range(starts[other], starts[other + uint64(1)]):
                     running += by_pattern[members[place]]
                 plane[cut, other] = plane[other, cut] = running
+
+
+@inner
+def _recall(triples: Wholes, cut: int, known: int, backwards: bool, whole: Wholes, part: Wholes) -> None:
+    """Fill in `part`'s lines for the first `known` cuts, and note the sums left of this one in turn.
+
+    The sum left of three cuts is the same in any order, and `triples` has those for each earlier root.
+    """
+    for channel in range(len(part)):
+        plane, everyone = part[channel], whole[channel]
+        for earlier in range(known):
+            line, left = plane[earlier], triples[earlier, channel, cut]
+            for other in range(len(line)):
+                line[other] = everyone[earlier, other] - left[other] if backwards else left[other]
+        for later in range(known, len(plane)):
+            line, left = plane[later], triples[cut, channel, later]
+            for earlier in range(known):
+                line[earlier] = plane[earlier, uint64(later)]
+            for other in range(len(line)):
+                left[other] = everyone[uint64(later), other] - line[other] if backwards else line[other]
 
 
 @inner
@@ -159,8 +180,8 @@ def pair_sums(table: Table, cuts: Cuts, rows: Rows, min_leaf: int) -> Wholes:
     channels, patterns = table.loss.shape[1] - 1 + (min_leaf > 1), cuts.first_pattern[-1]
     histogram = np.zeros((channels, patterns, patterns), np.int64)
     sums = np.zeros((channels, len(cuts.axis), (len(cuts.axis) + 7) // 8 * 8), np.int64)
-    _add(table, cuts, rows, histogram)
-    _gather(cuts, histogram, sums, np.zeros(patterns, np.int64))
+    _add(table, cuts, rows, int64(0), histogram)
+    _gather(cuts, histogram, int64(0), sums, np.zeros(patterns, np.int64))
     return sums
 
 
@@ -180,11 +201,16 @@ def three_levels(
     flat_histogram, flat_part, flat_whole = histogram.ravel(), part.ravel(), whole.ravel()
     least, root, left, right = NEVER, NEVER, -1, -1
     moved, backwards, first, last = 0, False, 0, 0
+    recalls = first_axis == 0 and end_axis == len(order) and every * whole.size <= _MOST_TRIPLES
+    triples = np.empty((every * recalls, len(whole), every + 1, whole.shape[2]), np.int64)
+    known = known_packs = int64(0)
     for turn in range(every):
         if not first_axis <= cuts.axis[turn] < end_axis:
             continue
         line, codes = order[cuts.axis[turn]], table.codes[cuts.axis[turn]]
         if cuts.code[turn] == 0:
+            if recalls and cuts.first_pattern[turn] != cuts.first_pattern[known]:
+                known, known_packs = turn, known_packs + 1
             first = last = turn
             while cuts.code[last + 1]:
                 last += 1
@@ -198,12 +224,15 @@ def three_levels(
             and (codes[line[rows - 1 - moved if backwards else moved]] > cuts.code[cut]) == backwards
         ):
             moved += 1
-        if not start < moved < rows:
-            continue
-        _add(table, cuts, line[rows - moved : rows - start] if backwards else line[start:moved], histogram)
+        added = line[rows - moved : rows - start] if backwards else line[start:moved]
+        _add(table, cuts, added, known_packs, histogram)
         if table.stop[0]:
             break
-        _gather(cuts, histogram, part, by_pattern)
+        _gather(cuts, histogram, known, part, by_pattern)
+        if recalls:
+            _recall(triples, cut, known, backwards, whole, part)
+        if not start < moved < rows:
+            continue
         near, count = part[-1, every, every], whole[-1, every, every]
         if min_leaf > 1 and min(near, count - near) < min_leaf:
             continue
