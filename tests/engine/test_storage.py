@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -67,3 +68,13 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         fail_half_way()
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("rule.json", "old")]
+
+
+@pytest.mark.parametrize("name", ["constant", "tree", "linear", "cells"])
+def test_rules_saved_in_format_1_keep_opening(name):
+    """These files stand for what users have on disk. Never write them again."""
+    folder = Path(__file__).with_name("format_1")
+    expected = pd.read_csv(folder / "assigned.csv", keep_default_na=False)[name]
+    policy = wm.load(folder / f"{name}.json")
+    assert list(policy.predict(folder / "assigned.csv")) == list(expected)
+    assert policy.study["cost"] == {"Call": 0.1}

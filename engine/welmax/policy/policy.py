@@ -116,8 +116,9 @@ class Policy:
             if column.categorical and column.name in table.columns:
                 new = np.isnan(values[:, j]) & table[column.name].notna().to_numpy()
                 if new.sum() > len(table) / 2:
+                    example = str(table[column.name].iloc[new.argmax()])
                     logging.getLogger("welmax").warning(
-                        f"Most values of {column.name!r}, such as {str(table[column.name].iloc[new.argmax()])!r}, are new "
+                        f"Most values of {column.name!r}, such as {example!r}, are new "
                         f"to this rule and count as missing. It knows {listing(column.levels)}."
                     )
         return values
