@@ -9,6 +9,7 @@ import pytest
 import welmax as wm
 from tests.milp.problems import draw
 from welmax_policies.cells import search
+from welmax_solvers import milp
 
 
 def edges(x, bins):
@@ -102,6 +103,20 @@ def test_too_many_cells_are_refused_with_the_remedy():
     with pytest.raises(wm.InputError, match=r"more than 1,000,000 cells.*max_features"):
         wm.solve(wm.Cells(), X, X[:, 0])
     assert wm.solve(wm.Cells(max_features=8), X, X[:, 0]).optimal
+
+
+@pytest.mark.parametrize("lead", [0, 1])
+def test_a_search_that_is_cut_short_keeps_a_good_start(monkeypatch, lead):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(300, 4)), columns=list("abcd")).assign(s=rng.integers(0, 2, 300))
+    gains = rng.normal(size=300) + lead * table.s
+    limits = [wm.Budget(share=0.3), wm.Parity("s", 0.02)]
+    best = wm.solve(wm.Cells(), table, gains, constraints=limits, n_jobs=1)
+    assert wm.solve(wm.Cells(), table, gains, constraints=limits, time_limit=0).value > 0
+    monkeypatch.setattr(milp, "solve", lambda *given: milp.Outcome("limit", None, -np.inf, np.inf))
+    assert (
+        0.95 * best.value < wm.solve(wm.Cells(), table, gains, constraints=limits).value <= best.bound + 1e-12
+    )
 
 
 def test_vc_dimension_counts_cells_and_the_choice_of_features():

@@ -38,6 +38,23 @@ def test_a_constraints_column_is_a_feature_only_if_listed():
     assert wm.solve(wm.Cells(features=["group"]), X, gains, constraints=parity).value == 0.5
 
 
+def test_rows_are_matched_by_position_where_an_index_says_nothing():
+    shuffled, gains, stump = X.iloc[[2, 0, 3, 1]], GAINS[[2, 0, 3, 1]], wm.Tree(depth=1)
+    assert wm.solve(stump, shuffled, pd.Series(gains)).value == 9 / 4
+    assert wm.solve(stump, shuffled[["age"]].to_numpy(), pd.Series(gains, shuffled.index)).value == 9 / 4
+
+
+def test_a_lone_feature_and_no_constraints():
+    assert wm.Tree(features="age") == wm.Tree(features=["age"])
+    assert wm.solve(wm.Tree(features="age"), X, GAINS, constraints=None).value == 9 / 4
+
+
+def test_parity_leaves_out_people_whose_group_is_missing():
+    table, cells = X.assign(group=[None, "a", "a", "b"]), wm.Cells("age", bins=4)
+    assert wm.solve(cells, table, GAINS, constraints=wm.Parity("group", 0)).value == 9 / 4
+    assert wm.solve(cells, table, [5, -1, -1, 1], constraints=wm.Parity("group", 0)).value == 5 / 4
+
+
 def test_each_constraints_cost_in_welfare():
     constraints = [wm.Budget(share=0.25), wm.Eligible("ok")]
     solution = wm.solve(wm.Cells(features=["age"], bins=4), X, GAINS, constraints=constraints)
@@ -82,10 +99,10 @@ EVERYONE = wm.Constant.rule(arm=1)
 @pytest.mark.parametrize(
     ("answer", "message"),
     [
-        (wm.Answer(wm.Constant.rule(arm=2), 9.0), "one integer arm"),
+        (wm.Answer(wm.Constant.rule(arm=2), 9.0), "gives arm 2, but arms are the integers from 0 to 1"),
         (wm.Answer(EVERYONE, 9.0), "breaks a constraint"),
         (wm.Answer(wm.Constant.rule(arm=0), -1.0), "below its own rule's value"),
-        (wm.Answer(wm.Constant.rule(arm=0), np.nan), "below its own rule's value"),
+        (wm.Answer(wm.Constant.rule(arm=0), np.nan), "bound is nan"),
     ],
 )
 def test_false_claims_are_caught(answer, message):
@@ -124,6 +141,8 @@ def test_ctrl_c_keeps_the_incumbent():
         ({"solver": "closedform"}, "Did you mean 'closed-form'"),
         ({"constraints": [wm.Budget(share=0.5, arm=3)]}, "no arm 3"),
         ({"X": X.set_axis(list("abcd")), "rewards": pd.Series(GAINS, list("dcba"))}, "different orders"),
+        ({"rewards": pd.Series(GAINS, [2, 0, 3, 1])}, "different orders"),
+        ({"weights": pd.Series([1, 2, 3, 4])[::-1]}, "different orders"),
     ],
 )
 def test_bad_input_names_the_cause(arguments, message):

@@ -19,7 +19,7 @@ class Roster(wm.Rule):
     treated: tuple[int, ...]
 
     def segments(self):
-        return [wm.Segment((wm.OneOf(0, self.treated),), 1), wm.Segment((), 0)]
+        return [*(wm.Segment((wm.Interval(0, k - 1, k),), 1) for k in self.treated), wm.Segment((), 0)]
 
 
 def native(size):
@@ -186,6 +186,62 @@ def test_slips_get_one_clear_error(monkeypatch):
     monkeypatch.setitem(sys.modules, "pulp", None)
     with pytest.raises(wm.MissingExtraError, match=r"\[pulp\]"):
         solve([1], solver=Milp("pulp:cbc"))
+
+
+@pytest.mark.parametrize("order", [lambda pairs: pairs, lambda pairs: sorted(pairs, key=lambda p: p[1])])
+def test_a_pyomo_variable_with_two_indices_keeps_its_shape(order):
+    pyo = pytest.importorskip("pyomo.environ")
+
+    def amend(formulation, add):
+        model = formulation.model
+        model.z = pyo.Var(order(list(itertools.product(range(4), ["no", "yes"]))), domain=pyo.Binary)
+        for k in range(4):
+            add(model.z[k, "no"] + model.z[k, "yes"] == 1)
+        return Formulation(model, model.z, lambda value: Roster(treated=np.flatnonzero(value(model.z)[:, 1])))
+
+    solution = solve([-1, -1, 1, 1], in_pyomo, amend)
+    assert (solution.optimal, solution.value, solution.policy.rule.treated) == (True, 2, (2, 3))
+
+
+@pytest.mark.parametrize(
+    ("groups", "message"),
+    [([0, 1, 1], r"shape \(3,\).*here \(2, 2\)"), ([0, -1, 2], "row number"), ([0, 2], "row number")],
+)
+def test_the_assignment_must_match_the_groups(write, groups, message):
+    with pytest.raises(wm.PluginError, match=message):
+        solve([1, 2, 3], write, lambda formulation, add: replace(formulation, groups=groups))
+
+
+def test_what_cannot_be_read_is_refused_and_not_dropped():
+    pyo = pytest.importorskip("pyomo.environ")
+
+    def sos(formulation, add):
+        formulation.model.inner = pyo.Block()
+        formulation.model.inner.one = pyo.SOSConstraint(var=formulation.assignment, sos=1)
+        return formulation
+
+    def sparse(formulation, add):
+        formulation.model.z = pyo.Var([(0, 0), (0, 1), (1, 0)])
+        return replace(formulation, assignment=formulation.model.z)
+
+    def ragged(formulation, add):
+        x = formulation.assignment
+        return replace(formulation, assignment=[[x[0], x[1]], [x[0]], [x[0], x[1], x[2]]])
+
+    for amend, message in [(sos, "SOSConstraint cannot"), (sparse, "fill an array"), (ragged, "one length")]:
+        with pytest.raises(wm.InputError, match=message):
+            solve([1, 2, 3], in_pyomo, amend)
+
+
+def test_a_pulp_sos_is_refused():
+    def amend(formulation, add):
+        if not hasattr(formulation.model, "sos1"):
+            pytest.skip("this PuLP has no SOS constraints")
+        formulation.model.sos1["one"] = dict(zip(formulation.assignment, (1, 2), strict=True))
+        return formulation
+
+    with pytest.raises(wm.InputError, match="SOS constraint cannot"):
+        solve([1, 2], in_pulp, amend)
 
 
 def test_distinct_rows_treats_gaps_as_equal():

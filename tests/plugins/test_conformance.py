@@ -129,6 +129,7 @@ class DiffersInSql(band.BandRule):
         ({"solve": wavers}, "another rule"),
         ({"solve": lambda honest, problem: honest().rule}, "must return a wm.Answer"),
         ({"solve": lambda honest, problem: (problem.X[1], honest())[1]}, "IndexError(.|\n)*a single row"),
+        ({"solve": lambda honest, problem: wm.Answer(None, None)}, "bound is None"),
         ({"rule": RanksItsBatch}, "another arm when alone"),
         ({"rule": ChokesOnGaps}, "new or NaN"),
         ({"rule": HidesAFeature}, "`features_used` leaves out"),
@@ -141,6 +142,26 @@ class DiffersInSql(band.BandRule):
 def test_each_fault_is_found_and_explained(changes, advice):
     with pytest.raises(ConformanceError, match=advice):
         check_policy_class(variant(**changes))
+
+
+class Unloadable(band.BandRule):
+    def to_dict(self):
+        return super().to_dict() | {"low": math.inf}
+
+
+@pytest.mark.parametrize(
+    ("changes", "fault"),
+    [
+        ({"rule": Unloadable}, "would not load again"),
+        ({"solve": lambda honest, problem: np.linalg.inv(problem.gains[0])}, "Error at test_conformance.py"),
+        ({"solve": understates_its_bound}, "below its own rule's value"),
+    ],
+)
+def test_a_fault_that_recurs_is_listed_once_with_no_false_advice(changes, fault):
+    with pytest.raises(ConformanceError) as caught:
+        check_policy_class(variant(**changes))
+    assert str(caught.value).count(fault) == 1
+    assert "decline" not in str(caught.value)
 
 
 def test_a_class_must_be_a_frozen_dataclass():

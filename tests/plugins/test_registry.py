@@ -37,12 +37,12 @@ class Site:
     def __init__(self, folder):
         self.folder = folder
 
-    def install(self, name, source):
+    def install(self, name, source, attribute=""):
         (self.folder / f"{name}.py").write_text(textwrap.dedent(source))
         info = self.folder / f"{name}-1.0.dist-info"
         info.mkdir()
         (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n")
-        (info / "entry_points.txt").write_text(f"[welmax]\n{name} = {name}\n")
+        (info / "entry_points.txt").write_text(f"[welmax]\n{name} = {name}{attribute}\n")
         self.refresh()
 
     def uninstall(self, name):
@@ -85,8 +85,16 @@ def test_built_in_classes_arrive_like_any_other(site):
         (BAND.replace("return [Band]", "return [Band()]"), "subclasses of wm.PolicyClass"),
         (BAND.replace("return [Band]", "return 1 / 0"), "ZeroDivisionError"),
         (BAND.replace("def welmax_policy_classes()", "def welmax_policy_classes(extra)"), "extra"),
+        (BAND.replace("@wm.hookimpl", ""), "Put @wm.hookimpl above it"),
+        (ADDED_SOLVER.format(name="a") + "\n    def welmax_learners(): ...", "welmax_learners is not marked"),
+        ("", "has no hooks"),
+        (BAND.replace("return [Band]", "return Band"), "must return a list"),
+        (BAND.replace("(TryAll(),)", "TryAll()"), "tuple of wm.Solver instances"),
+        (ADDED_SOLVER.format(name="a").replace('"constant"', '"constnt"'), "Did you mean 'constant'"),
+        (ADDED_SOLVER.format(name="a").replace("[Lazy()]", "[Lazy]"), "wm.Solver instances"),
+        (ADDED_SOLVER.format(name="a").replace('{"constant": [Lazy()]}', "[Lazy()]"), "must return a dict"),
     ],
-    ids=["import", "syntax", "exit", "misspelt hook", "instance", "raising hook", "hook argument"],
+    ids=lambda value: value if len(value) < 40 else "",
 )
 def test_a_broken_plugin_is_reported_and_stops_nothing_else(site, caplog, source, reason):
     site.install("a_broken", source)
@@ -95,6 +103,11 @@ def test_a_broken_plugin_is_reported_and_stops_nothing_else(site, caplog, source
     assert "bands" not in failures()
     assert "a_broken 1.0" in caplog.text
     assert wm.solve(registry().policy_class("band").item(), X, GAINS).value == pytest.approx(0.4)
+
+
+def test_an_entry_point_that_names_a_class_is_reported(site):
+    site.install("bands", BAND, ":Band")
+    assert '"bands" alone' in failures()["bands"]
 
 
 def test_a_clash_of_class_names_names_both_packages(site):

@@ -10,6 +10,7 @@ import numpy as np
 
 from welmax.arrays import Bools, Floats
 from welmax.contract.features import Column
+from welmax.errors import PluginError
 
 
 class Sql(Protocol):
@@ -47,7 +48,10 @@ class Condition(ABC):
 
 @dataclass(frozen=True)
 class Interval(Condition):
-    """`low < x <= high`, for a number or a date. A missing value passes if `missing` is set."""
+    """`low < x <= high`, for a number or a date. A missing value passes if `missing` is set.
+
+    With `low=math.inf` no number passes, which leaves a test for "is missing".
+    """
 
     feature: int
     low: float = -math.inf
@@ -120,6 +124,12 @@ class Segment:
 
     conditions: tuple[Condition, ...]
     arm: int
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.conditions, tuple | list):
+            raise PluginError(
+                "A wm.Segment takes a tuple of conditions: (condition,), with the comma, or ()."
+            )
 
     def holds(self, X: Floats) -> Bools:
         inside = np.ones(len(X), dtype=np.bool_)

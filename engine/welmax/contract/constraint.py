@@ -1,5 +1,6 @@
 """A limit on who gets what, linear in the assignment."""
 
+import reprlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -48,6 +49,10 @@ class Limit:
 
 
 class Constraint(ABC):
+    def __repr__(self) -> str:
+        shown = (f"{key}={reprlib.repr(value)}" for key, value in vars(self).items() if key[0] != "_")
+        return f"{type(self).__name__}({', '.join(shown)})"
+
     @property
     def columns(self) -> Sequence[Name]:
         """The columns that `limits` reads from `people.table`."""

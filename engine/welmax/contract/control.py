@@ -64,9 +64,11 @@ class Control:
             done.set()
 
         self.flag[0] = self.stopped()
-        threading.Thread(target=run, daemon=True).start()
+        unstarted = [threading.Thread(target=run, daemon=True)]
         while not done.is_set():
             try:
+                if unstarted:  # The work may be under way before `start` returns, so Ctrl-C counts here too.
+                    unstarted.pop().start()
                 done.wait(0.02)
                 self.flag[0] = self.stopped()
             except KeyboardInterrupt:

@@ -53,6 +53,8 @@ class PolicyClass:
         kind: type = type(self)
         for setting, adapter in _adapters(kind).items():
             given = getattr(self, setting)
+            if setting == "features" and isinstance(given, str):
+                given = (given,)
             try:
                 object.__setattr__(self, setting, adapter.validate_python(given))
             except ValidationError as error:
@@ -83,6 +85,10 @@ class PolicyClass:
             if name not in by_name:
                 raise unknown("feature", name, by_name)
         return [by_name[name] for name in wanted]
+
+    def on_share(self, share: float) -> "PolicyClass":
+        """The class to fit in its place on this share of the rows, for settings that count rows."""
+        return self
 
     def vc_dimension(self, columns: Sequence[Column], rows: int) -> float | None:
         """The VC dimension with two arms, or an upper bound on it. It ranks classes by simplicity."""

@@ -56,7 +56,7 @@ class Problem:
     @cached_property
     def scale(self) -> float:
         """The distance between the best and the worst assignment."""
-        return self.ceiling + float(row_maxima(-self.gains).sum())
+        return self.ceiling - float(reduce(np.minimum, self.gains.T).sum())
 
     def value(self, rule: Rule) -> float:
         return float(chosen(self.gains, rule.assign(self.X)).sum())

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict
 from welmax.arrays import Floats, Ints
 from welmax.contract.conditions import Segment
 from welmax.contract.features import Column
+from welmax.errors import PluginError
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,7 +31,7 @@ class Rule(BaseModel):
 
     def locate(self, X: Floats) -> Ints:
         """Each row's place in `segments`. Override it where there is a faster way."""
-        segments = self.segments()
+        segments = listed_segments(self)
         place = np.full(len(X), len(segments) - 1, dtype=np.intp)
         for index in reversed(range(len(segments) - 1)):
             place[segments[index].holds(X)] = index
@@ -38,7 +39,9 @@ class Rule(BaseModel):
 
     def assign(self, X: Floats) -> Ints:
         """An arm for each row of a `Features.values` matrix, NaN included."""
-        return np.array([segment.arm for segment in self.segments()], dtype=np.intp)[self.locate(X)]
+        if not (segments := listed_segments(self)):
+            raise PluginError(f"{type(self).__name__} has no segments. End them with wm.Segment((), arm).")
+        return np.array([segment.arm for segment in segments], dtype=np.intp)[self.locate(X)]
 
     def describe(self, columns: Sequence[Column], arms: Sequence[str]) -> str:
         """The rule in plain words. Segments are numbered from 1 wherever they are shown."""
@@ -65,3 +68,10 @@ class Rule(BaseModel):
     @classmethod
     def from_dict(cls, content: dict[str, Any]) -> Self:
         return cls.model_validate(content)
+
+
+def listed_segments(rule: Rule) -> Sequence[Segment]:
+    segments = rule.segments()
+    if not (isinstance(segments, list | tuple) and all(isinstance(each, Segment) for each in segments)):
+        raise PluginError(f"The `segments` of {type(rule).__name__} must return a list of wm.Segment.")
+    return segments

@@ -51,7 +51,12 @@ class Solver(ABC):
         if self.max_arms is not None and problem.arms > self.max_arms:
             return f"it takes at most {self.max_arms} arms, and there are {problem.arms}"
         if self.max_constraints is not None and len(problem.limits) > self.max_constraints:
-            return f"it takes {self.max_constraints} constraint rows, and there are {len(problem.limits)}"
+            if not self.max_constraints:
+                return "it takes no constraints (its max_constraints is 0)"
+            return (
+                f"the constraints come to {len(problem.limits)} limits, and it takes at most "
+                f"{self.max_constraints} (its max_constraints)"
+            )
         for j, column in enumerate(problem.columns):
             if column.categorical and not self.categories:
                 return f"it takes numbers only, and {column.name!r} holds categories; leave that feature out"

@@ -11,6 +11,7 @@ from welmax.contract.policy_class import PolicyClass
 from welmax.contract.problem import Problem
 from welmax.contract.rule import Rule
 from welmax.contract.solver import Answer, Solver
+from welmax.optimise.calls import answer_of
 from welmax.workers import time_share
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ def solve_in_parts(
     """A search that its solver does not split runs here, on this machine's threads."""
     parts = parts_for(solver, policy_class, problem, cluster)
     if not (cluster and parts):
-        return solver.solve(policy_class, problem)
+        return answer_of(solver, policy_class, problem)
     width = cluster.width()
     calls = [
         (part, policy_class, problem, time_share(width, len(parts) - done)) for done, part in enumerate(parts)
@@ -52,7 +53,7 @@ def solve_in_parts(
 
 def _solve_part(part: Solver, policy_class: PolicyClass, problem: Problem, share: float) -> Answer:
     control = replace(problem.control.sharing(share), threads=1)
-    return control.supervise(lambda: part.solve(policy_class, replace(problem, control=control)))
+    return control.supervise(lambda: answer_of(part, policy_class, replace(problem, control=control)))
 
 
 def _merge(answers: Sequence[Answer], problem: Problem) -> Answer:

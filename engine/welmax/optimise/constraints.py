@@ -64,7 +64,7 @@ class Budget(Constraint):
 class Parity(Constraint):
     """The treated shares of any two groups of `column` differ by at most `tolerance`.
 
-    People whose group is missing form a group of their own. With `arm`, only that arm counts as treated.
+    People whose group is missing are left out of the comparison. With `arm`, only that arm counts as treated.
     """
 
     column: Name
@@ -90,8 +90,8 @@ class Parity(Constraint):
         treated = _receives(people, self.arm)
         # A group's treated share is the population mean of treated × member / the group's size.
         member = {
-            (*levels, "missing")[code]: (codes == code) / size
-            for code in np.unique(codes)
+            level: (codes == code) / size
+            for code, level in enumerate(levels)
             if (size := people.weights[codes == code].sum()) > 0
         }
         for one, other in itertools.permutations(member, 2):

@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from welmax.arrays import Floats
+from welmax.contract.checks import assignment_faults, class_faults, not_an_instance, refuse, solvers_faults
 from welmax.contract.control import Control
 from welmax.contract.policy_class import PolicyClass
 from welmax.contract.problem import TOLERANCE, Problem, chosen
 from welmax.contract.rule import Rule
 from welmax.contract.solver import Answer, Solver
 from welmax.errors import InfeasibleError, InputError, PluginError, WelmaxError
+from welmax.optimise.calls import answer_of, culprit, reason_to_decline
 from welmax.optimise.cluster import solve_in_parts
 from welmax.optimise.task import Task
 from welmax.plugins.registry import only, registry
@@ -80,7 +82,8 @@ def start_clock(time_limit: float | None, n_jobs: int) -> Control:
 
 def check_class(policy_class: object) -> PolicyClass:
     if not isinstance(policy_class, PolicyClass):
-        raise InputError(f"{policy_class!r} is not a policy class. Pass one such as wm.Tree(depth=2).")
+        raise not_an_instance(policy_class, PolicyClass, "a policy class", "wm.Tree(depth=2)")
+    refuse(type(policy_class).__name__, class_faults(type(policy_class)))
     return policy_class
 
 
@@ -88,9 +91,13 @@ def choose_solver(policy_class: PolicyClass, problem: Problem, wanted: str | Sol
     """The solver asked for, or else the first of the class's own that accepts the problem."""
     if isinstance(wanted, str):
         wanted = only(f"{policy_class.name} solver", wanted, registry().solvers(type(policy_class))).item
+    elif wanted is not None:
+        if not isinstance(wanted, Solver):
+            raise not_an_instance(wanted, Solver, "a solver", '"milp"')
+        refuse(type(wanted).__name__, solvers_faults([wanted], "The solver"))
     reasons = []
     for solver in [wanted] if wanted else policy_class.solvers:
-        reason = solver.declines(policy_class, problem)
+        reason = reason_to_decline(solver, policy_class, problem)
         if reason is None:
             return solver
         reasons.append(f"{solver.name} declines: {reason.rstrip('.')}.")
@@ -129,7 +136,7 @@ def search(
             raise _conflict(policy_class, task, control, solver)
         raise WelmaxError(f"{policy_class} was stopped before it found a feasible rule. Give it more time.")
 
-    value = _verified_value(answer.rule, answer, problem, f"The {solver.name} solver of {policy_class}")
+    value = _verified_value(answer.rule, answer, problem, culprit(solver, policy_class))
     bound = min(answer.bound, problem.ceiling)
     status: Status
     if not answer.finished and control.stopped():
@@ -144,22 +151,18 @@ def search(
         value = problem.value(rule)
     policy, seconds = task.policy(policy_class, rule), time.perf_counter() - started
     return Solution(
-        policy, offset + value, offset + max(bound, value), status, solver.name, seconds, answer.notes
+        policy, offset + value, offset + max(bound, value), status, solver.name, seconds, tuple(answer.notes)
     )
 
 
-def _verified_value(rule: Rule, answer: Answer, problem: Problem, culprit: str) -> float:
+def _verified_value(rule: Rule, answer: Answer, problem: Problem, who: str) -> float:
     assignment = np.asarray(rule.assign(problem.X))
-    one_each = assignment.shape == (len(problem.X),) and assignment.dtype.kind in "iu"
-    if not one_each or assignment.min() < 0 or assignment.max() >= problem.arms:
-        raise PluginError(f"{culprit} returned a rule that does not give each row one integer arm index.")
+    refuse(who, assignment_faults(assignment, problem.X, problem.arms))
     if not problem.feasible(rule):
-        raise PluginError(f"{culprit} returned a rule that breaks a constraint.")
+        raise PluginError(f"{who} returned a rule that breaks a constraint.")
     value = float(chosen(problem.gains, assignment).sum())
     if not value <= answer.bound + TOLERANCE * problem.scale:
-        raise PluginError(
-            f"{culprit} claimed a bound of {answer.bound}, below its own rule's value, {value}."
-        )
+        raise PluginError(f"{who} claimed a bound of {answer.bound}, below its own rule's value, {value}.")
     return value
 
 
@@ -168,7 +171,7 @@ def _conflict(policy_class: PolicyClass, task: Task, control: Control, solver: S
     for constraint in task.constraints:
         rest = task.without(constraint)
         problem = rest.problem(policy_class, np.zeros(task.allowed.shape), replace(control, listener=None))
-        answer = problem.control.supervise(lambda: solver.solve(policy_class, problem))  # noqa: B023
+        answer = problem.control.supervise(lambda: answer_of(solver, policy_class, problem))  # noqa: B023
         if answer.rule is None and answer.finished:
             task = rest
     if not task.constraints:

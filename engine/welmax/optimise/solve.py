@@ -46,6 +46,8 @@ def solve(
     constraints = as_constraints(constraints)
     named = constraint_columns(constraints)
     table = as_frame(X, None if listed is None or is_bare_array(X) else [*listed, *named])
+    _check_order(X, rewards, "rewards")
+    _check_order(X, weights, "weights")
     matrix, arms = _reward_matrix(rewards, table)
     features = [name for name in table.columns if name not in named] if listed is None else listed
     check_size(rows=len(table), features=len(features), arms=len(arms))
@@ -53,7 +55,9 @@ def solve(
     shares = np.ones(len(table)) if weights is None else _per_row(weights, table, "weights")
     if shares.ndim != 1:
         raise InputError("The weights must be one number for each row.")
-    people = People(as_frame(table, named), arms, checked_weights(shares, "The weights") / len(table))
+    # Slicing is several times quicker than choosing no columns, which shows in a small solve.
+    constrained = as_frame(table, named) if named else table.iloc[:, :0]
+    people = People(constrained, arms, checked_weights(shares, "The weights") / len(table))
     task = Task.of(encode(as_frame(table, features)), people, constraints)
     solution = search(policy_class, task, matrix, control, solver, progress, cluster=Workers().cluster())
     width = table.shape[1] if is_bare_array(X) else None
@@ -100,12 +104,14 @@ def _per_row(values: Any, table: pd.DataFrame, what: str) -> Floats:
         raise InputError(
             f"X has {len(table):,} rows, but the {what} have shape {array.shape}. They must match."
         )
-    if isinstance(values, pd.Series | pd.DataFrame) and _reordered(values.index, table.index):
-        raise InputError(f"X and the {what} have the same index in different orders. Align them with .loc.")
     return array
 
 
-def _reordered(one: pd.Index, other: pd.Index) -> bool:
+def _check_order(X: Any, values: Any, what: str) -> None:
+    if not (isinstance(X, pd.DataFrame | pd.Series) and isinstance(values, pd.DataFrame | pd.Series)):
+        return
+    index = values.index
     # A fresh RangeIndex says nothing about identity, so it is matched by position.
-    labelled = not isinstance(one, pd.RangeIndex) and not isinstance(other, pd.RangeIndex)
-    return labelled and not one.equals(other) and bool(one.isin(other).all())
+    fresh = isinstance(index, pd.RangeIndex) and index.equals(pd.RangeIndex(len(index)))
+    if not fresh and len(index) == len(X) and not index.equals(X.index) and index.isin(X.index).all():
+        raise InputError(f"X and the {what} have the same index in different orders. Align them with .loc.")

@@ -6,24 +6,30 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from welmax.arrays import Bools, Floats, Ints, Name
+from welmax.contract.checks import not_an_instance
 from welmax.contract.constraint import Constraint, People
 from welmax.contract.control import Control
 from welmax.contract.features import Features
 from welmax.contract.policy_class import PolicyClass
 from welmax.contract.problem import TOLERANCE, Problem, row_maxima
 from welmax.contract.rule import Rule
-from welmax.errors import InputError
+from welmax.errors import PluginError
+from welmax.optimise.calls import limits_of
 from welmax.policy.eligibility import Eligible, allowed_arms, masked
 from welmax.policy.policy import Policy
 
-Constraints = Iterable[Constraint | Eligible] | Constraint | Eligible
+Constraints = Iterable[Constraint | Eligible] | Constraint | Eligible | None
 
 
 def as_constraints(given: Constraints) -> tuple[Constraint | Eligible, ...]:
+    if given is None:
+        return ()
     constraints = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
     for constraint in constraints:
         if not isinstance(constraint, Constraint | Eligible):
-            raise InputError(f"{constraint!r} is not a constraint. Use one such as wm.Budget(share=0.3).")
+            raise not_an_instance(constraint, (Constraint, Eligible), "a constraint", "wm.Budget(share=0.3)")
+        if isinstance(constraint.columns, str) or not isinstance(constraint.columns, Iterable):
+            raise PluginError(f'The `columns` of {constraint} must be a tuple: ("age",), with the comma.')
     return constraints
 
 
@@ -80,10 +86,8 @@ class Task:
         """The constraints as `Problem.loads` and `Problem.limits`."""
         loads, limits = [], []
         for constraint in self.constraints:
-            for limit in constraint.limits(self.people):
+            for limit in limits_of(constraint, self.people):
                 load = np.asarray(limit.load, dtype=np.float64)
-                if load.shape != self.allowed.shape or not np.isfinite(load).all():
-                    raise InputError(f"The load of {constraint} must be finite, and people × arms in shape.")
                 room = limit.at_most - self.people.weights @ load[:, 0]
                 load = self.over_baseline(load)
                 scale = row_maxima(np.abs(load)).sum() or 1.0

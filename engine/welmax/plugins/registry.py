@@ -2,17 +2,18 @@
 
 import functools
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from importlib import metadata
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import pluggy
 
+from welmax.contract.checks import class_faults, refuse, solvers_faults
 from welmax.contract.learner import Learner
 from welmax.contract.policy_class import PolicyClass
 from welmax.contract.solver import Solver
-from welmax.errors import PluginError, unknown
+from welmax.errors import PluginError, listing, unknown
 from welmax.plugins import hooks
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 BUILT_IN = "welmax"
+HOOKS = [name for name in vars(hooks) if name.startswith("welmax_")]
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class Registry:
             self._load(entry)
         self.classes = self._named("welmax_policy_classes", PolicyClass)
         self.learners = self._named("welmax_learners", Learner)
+        self._added_solvers: list[tuple[str, Offer[Solver]]] = self._collect("welmax_solvers", self._by_class)
 
     def policy_class(self, name: str) -> Offer[type[PolicyClass]]:
         return only("policy class", name, self.classes)
@@ -74,16 +77,26 @@ class Registry:
         ]
 
     def commands(self) -> "list[Offer[typer.Typer]]":
-        return self._collect(
-            "welmax_commands", lambda apps, origin: [Offer(app.info.name, app, origin) for app in apps]
-        )
+        import typer
 
-    @functools.cached_property
-    def _added_solvers(self) -> list[tuple[str, Offer[Solver]]]:
-        return self._collect(
-            "welmax_solvers",
-            lambda added, origin: [(key, Offer(s.name, s, origin)) for key in added for s in added[key]],
-        )
+        def offers(apps: object, origin: Origin) -> Iterator[Offer[typer.Typer]]:
+            for app in _listed(apps, "welmax_commands"):
+                if not (isinstance(app, typer.Typer) and isinstance(app.info.name, str)):
+                    raise PluginError('welmax_commands must return named groups, such as Typer(name="mine").')
+                yield Offer(app.info.name, app, origin)
+
+        return self._collect("welmax_commands", offers)
+
+    def _by_class(self, added: object, origin: Origin) -> Iterator[tuple[str, Offer[Solver]]]:
+        if not isinstance(added, Mapping):
+            raise PluginError('welmax_solvers must return a dict, such as {"tree": [MySolver()]}.')
+        known = [offer.name for offer in self.classes]
+        for name, solvers in added.items():
+            if name not in known:
+                raise PluginError(f"In welmax_solvers: {unknown('policy class', name, known)}")
+            if solvers:
+                refuse("welmax_solvers", solvers_faults(solvers, f"Its entry for {name!r}"))
+                yield from ((name, Offer(solver.name, solver, origin)) for solver in solvers)
 
     def _load(self, entry: metadata.EntryPoint) -> None:
         origin, plugin = _origin(entry), None
@@ -91,17 +104,30 @@ class Registry:
             plugin = entry.load()
             self._manager.register(plugin, name=f"{origin.package}:{origin.plugin}")
             self._manager.check_pending()
+            self._check_hooks(plugin, entry)
             self._origins[plugin] = origin
         except (Exception, SystemExit) as error:
             if plugin is not None and plugin not in self._origins and self._manager.is_registered(plugin):
                 self._manager.unregister(plugin)
             self._fail(origin, error)
 
+    def _check_hooks(self, plugin: object, entry: metadata.EntryPoint) -> None:
+        marked = [caller.name for caller in self._manager.get_hookcallers(plugin) or ()]
+        for hook in HOOKS:
+            if hook not in marked and callable(getattr(plugin, hook, None)):
+                raise PluginError(f"{hook} is not marked as a hook. Put @wm.hookimpl above it.")
+        if not marked and entry.attr:
+            raise PluginError(f'The entry point must name the module with the hooks: "{entry.module}" alone.')
+        if not marked:
+            raise PluginError(f"{entry.module} has no hooks. Mark with @wm.hookimpl one of {listing(HOOKS)}.")
+
     def _named(self, hook: str, base: type) -> list[Offer[Any]]:
-        def offers(kinds: Iterable[Any], origin: Origin) -> Iterator[Offer[Any]]:
-            for kind in kinds:
+        def offers(kinds: object, origin: Origin) -> Iterator[Offer[Any]]:
+            for kind in _listed(kinds, hook):
                 if not (isinstance(kind, type) and issubclass(kind, base)):
-                    raise TypeError(f"{hook} must return subclasses of wm.{base.__name__}, not {kind!r}")
+                    raise PluginError(f"{hook} must return subclasses of wm.{base.__name__}, not {kind!r}.")
+                if issubclass(kind, PolicyClass):
+                    refuse(kind.__name__, class_faults(kind))
                 yield Offer(kind.name, kind, origin)  # type: ignore[attr-defined]
 
         return self._collect(hook, offers)
@@ -118,7 +144,8 @@ class Registry:
         return found
 
     def _fail(self, origin: Origin, error: BaseException) -> None:
-        self.failures[origin] = reason = f"{type(error).__name__}: {error}"
+        reason = str(error) if isinstance(error, PluginError) else f"{type(error).__name__}: {error}"
+        self.failures.setdefault(origin, reason)  # The first failure may be the cause of later ones.
         logging.getLogger("welmax").warning("The plugin %r of %s failed: %s", origin.plugin, origin, reason)
 
 
@@ -132,6 +159,13 @@ def only(what: str, name: str, offers: Iterable[Offer[T]]) -> Offer[T]:
         origins = " and ".join(str(offer.origin) for offer in matches)
         raise PluginError(f"The {what} {name!r} is claimed by {origins}. Uninstall or rename one.")
     return matches[0]
+
+
+def _listed(returned: object, hook: str) -> Iterable[Any]:
+    if not isinstance(returned, Iterable):
+        shown = getattr(returned, "__name__", type(returned).__name__)
+        raise PluginError(f"{hook} must return a list, even of one item, and it returned {shown}.")
+    return returned
 
 
 def _origin(entry: metadata.EntryPoint) -> Origin:

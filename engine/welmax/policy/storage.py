@@ -1,7 +1,8 @@
 """The saved form of a rule: JSON, read without running any code."""
 
+import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,10 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from welmax.arrays import Label
+from welmax.contract.checks import assignment_faults, segment_faults
 from welmax.contract.features import Column
 from welmax.contract.policy_class import PolicyClass
+from welmax.contract.rule import Rule
 from welmax.data.atomic import atomic_write
 from welmax.errors import InputError, PluginError
 from welmax.plugins.registry import registry
@@ -18,6 +21,8 @@ from welmax.policy.eligibility import Eligible
 from welmax.policy.policy import Policy
 
 FORMAT_VERSION = 1
+
+DAMAGE = ValueError, LookupError, TypeError
 
 
 class Versioned(BaseModel):
@@ -52,8 +57,18 @@ def save(policy: Policy, path: str | os.PathLike[str]) -> None:
         study=dict(policy.study),
         fingerprints=policy.fingerprints,
     )
+    try:
+        json.dumps(saved.rule, allow_nan=False)  # pydantic would write infinity and NaN as null
+        text = saved.model_dump_json(indent=2)
+        _policy(SavedRule.model_validate_json(text), policy.kind)
+    except DAMAGE as error:
+        raise PluginError(
+            f"This {type(policy.rule).__name__} is not saved, since it would not load again ({_cause(error)}). "
+            f"Keep a rule's state in the typed fields of {policy.kind.rule.__name__}, with finite numbers "
+            "at every depth; None can stand for an open end."
+        ) from None
     with atomic_write(path) as temporary:
-        temporary.write_text(saved.model_dump_json(indent=2) + "\n", encoding="utf-8")
+        temporary.write_text(text + "\n", encoding="utf-8")
 
 
 def load(path: str | os.PathLike[str], classes: Iterable[PolicyClass | type[PolicyClass]] = ()) -> Policy:
@@ -64,21 +79,15 @@ def load(path: str | os.PathLike[str], classes: Iterable[PolicyClass | type[Poli
         if version > FORMAT_VERSION:
             raise InputError(f"{path} has format version {version}, from a newer welmax. Upgrade to open it.")
         saved = SavedRule.model_validate_json(text)
-        kind = _policy_class(saved, classes)
-        rule = kind.rule.from_dict(saved.rule)
-        policy = Policy(
-            rule, kind, saved.columns, saved.arms, saved.masks, saved.width, saved.study, saved.fingerprints
-        )
-        _try_out(policy)
+        return _policy(saved, _policy_class(saved, classes))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except InputError:
         raise
-    except (ValueError, LookupError, TypeError) as error:
+    except DAMAGE as error:
         raise InputError(
             f"{path} is damaged or is not a welmax rule ({_cause(error)}). Save the rule again."
         ) from None
-    return policy
 
 
 def _policy_class(saved: SavedRule, given: Iterable[PolicyClass | type[PolicyClass]]) -> type[PolicyClass]:
@@ -94,17 +103,26 @@ def _policy_class(saved: SavedRule, given: Iterable[PolicyClass | type[PolicyCla
     raise PluginError(f"This rule needs the policy class {saved.policy_class!r}. {remedy}.")
 
 
-def _try_out(policy: Policy) -> None:
-    """A well-formed file can still point at a column or an arm that it does not have."""
+def _policy(saved: SavedRule, kind: type[PolicyClass]) -> Policy:
+    rule, columns, arms = kind.rule.from_dict(saved.rule), saved.columns, saved.arms
+    # A well-formed file can still point at a column or an arm that it does not have.
+    for fault in _misfits(rule, columns, len(arms)):
+        raise ValueError(fault)
+    policy = Policy(rule, kind, columns, arms, saved.masks, saved.width, saved.study, saved.fingerprints)
     str(policy)
-    arms = policy.rule.assign(np.zeros((1, len(policy.columns)))).tolist()
-    arms += [segment.arm for segment in policy.rule.segments()]
-    if min(arms) < 0 or max(arms) >= len(policy.arms) or min(policy.rule.features_used() or {0}) < 0:
-        raise ValueError("it names an arm or a column that it does not have")
+    return policy
+
+
+def _misfits(rule: Rule, columns: tuple[Column, ...], arms: int) -> Iterator[str]:
+    yield from segment_faults(rule, columns, arms)
+    X = np.zeros((1, len(columns)))
+    yield from assignment_faults(rule.assign(X), X, arms)
+    if min(rule.features_used() or {0}) < 0:
+        yield "it reads a column that it does not have"
 
 
 def _cause(error: Exception) -> str:
     if not isinstance(error, ValidationError):
-        return str(error)
+        return str(error).rstrip(".")
     first = error.errors()[0]
     return ": ".join(filter(None, [".".join(map(str, first["loc"])), first["msg"]]))

@@ -1,6 +1,5 @@
 """Running a class's solvers on the trials, and holding their claims against each other."""
 
-import inspect
 import math
 import re
 import traceback
@@ -11,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from welmax.contract.checks import class_faults
 from welmax.contract.features import Column
 from welmax.contract.policy_class import PolicyClass
 from welmax.contract.problem import TOLERANCE, Problem
-from welmax.contract.rule import Rule
 from welmax.contract.solver import Answer, Solver
 from welmax.data.table import as_frame
 from welmax.errors import PluginError, WelmaxError
@@ -25,6 +24,7 @@ from welmax.testing.rules import check_rule
 from welmax.testing.trials import Trial, families
 
 FEATURES = ("age", "income")
+FIGURES = re.compile(r"-?(\d[\d.e+-]*|\binf\b)")
 
 
 class ConformanceError(PluginError, AssertionError):
@@ -37,32 +37,15 @@ def check_policy_class(policy_class: PolicyClass | type[PolicyClass], X: Any = N
     The problems have a dozen rows and two features, or the features that the class lists. For a class that
     needs particular columns, pass a small table as `X`.
     """
-    checked = check_class(policy_class() if isinstance(policy_class, type) else policy_class)
-    faults = dict.fromkeys(_declaration(checked), "") or _behaviour(checked, X)
+    given = policy_class() if isinstance(policy_class, type) else policy_class
+    faults = list(class_faults(type(given))) if isinstance(given, PolicyClass) else []
+    faults = faults or [*_dimension(check_class(given)), *_behaviour(given, X)]
     if faults:
-        lines = "".join(f"\n- {fault}{where}" for fault, where in faults.items())
-        raise ConformanceError(f"{type(checked).__name__} breaks the plugin contract:{lines}")
+        lines = "".join(f"\n- {fault}" for fault in faults)
+        raise ConformanceError(f"{type(given).__name__} breaks the plugin contract:{lines}")
 
 
-def _declaration(policy_class: PolicyClass) -> Iterator[str]:
-    kind = type(policy_class)
-    if not (isinstance(name := getattr(kind, "name", None), str) and name.replace("-", "_").isidentifier()):
-        yield 'Give the class a `name` of one word, such as name = "band". The command line uses it.'
-    fields = getattr(kind, "__dataclass_fields__", None)
-    frozen = not fields or kind.__dataclass_params__.frozen  # type: ignore[attr-defined]
-    settings = {*vars(policy_class), *inspect.get_annotations(kind)} - {"name", "rule", "solvers"}
-    if not frozen or (settings and not fields):
-        yield "Declare the class with @dataclass(frozen=True), with its settings as fields."
-    rule = getattr(kind, "rule", None)
-    if not (isinstance(rule, type) and issubclass(rule, Rule)):
-        yield "Set the class's `rule` to the subclass of wm.Rule that its solvers return."
-    elif rule.segments is Rule.segments and (rule.assign is Rule.assign or rule.describe is Rule.describe):
-        yield f"Give {rule.__name__} either `segments`, or both `assign` and `describe`."
-    solvers = getattr(kind, "solvers", None)
-    if not (isinstance(solvers, tuple | list) and solvers and all(isinstance(s, Solver) for s in solvers)):
-        yield "Set the class's `solvers` to a tuple of wm.Solver instances, such as (MySolver(),)."
-    elif len({getattr(solver, "name", None) for solver in solvers} - {None}) < len(solvers):
-        yield "Give each solver a `name` of its own."
+def _dimension(policy_class: PolicyClass) -> Iterator[str]:
     columns = [Column(name) for name in policy_class.listed_features or FEATURES]
     if (dimension := policy_class.vc_dimension(columns, 100)) is not None and not dimension >= 0:
         yield f"`vc_dimension` gave {dimension}. Return a number of 0 or more, or None."
@@ -79,23 +62,15 @@ class _Run(Solver):
     policy: Policy | None = None
     declined: str | None = None
     reported: float = math.inf
-    tampered: bool = False
 
     def declines(self, policy_class: PolicyClass, problem: Problem) -> str | None:
         self.declined = self.solver.declines(policy_class, problem)
         return self.declined
 
     def solve(self, policy_class: PolicyClass, problem: Problem) -> Answer:
-        arrays = problem.X, problem.gains, problem.weights, problem.loads, problem.limits
-        copies = [array.copy() for array in arrays]
         answer = self.solver.solve(policy_class, problem)
-        if not isinstance(answer, Answer):
-            raise PluginError(f"`solve` must return a wm.Answer, not a {type(answer).__name__}.")
         if self.answer is None:  # later calls are the engine looking for a conflict among the constraints
             self.problem, self.answer = problem, answer
-            self.tampered = not all(
-                np.array_equal(*pair, equal_nan=True) for pair in zip(arrays, copies, strict=True)
-            )
         return answer
 
     def run(self, policy_class: PolicyClass, threads: int) -> None:
@@ -109,14 +84,16 @@ class _Run(Solver):
         given = trial.table.copy(), trial.rewards, trial.weights, trial.constraints
         try:
             self.policy = solve(policy_class, *given, self, trial.time_limit, threads, progress).policy
+        except PluginError:
+            raise
         except WelmaxError:
             if self.declined is None and (self.answer is None or self.answer.rule is not None):
                 raise
 
 
-def _behaviour(policy_class: PolicyClass, X: Any) -> dict[str, str]:
+def _behaviour(policy_class: PolicyClass, X: Any) -> Iterator[str]:
     """Each fault, with the first place where it showed."""
-    faults: dict[str, str] = {}
+    seen = set()
     reasons: dict[str, list[str | None]] = {solver.name: [] for solver in policy_class.solvers}
     for trials in families(policy_class.listed_features or FEATURES, None if X is None else as_frame(X)):
         runs = [_Run(solver, trial) for trial in trials for solver in policy_class.solvers]
@@ -124,22 +101,20 @@ def _behaviour(policy_class: PolicyClass, X: Any) -> dict[str, str]:
         sound = [run for run in runs if all(run is not faulty for faulty, _ in found)]
         found += [(run, fault) for run in sound for fault in _against(run, sound)]
         for run, fault in found:
-            faults.setdefault(fault, f"\n  Seen with the solver {run.solver.name} on {run.trial.about}.")
+            # Without its figures, a fault that recurs is listed once.
+            if (kind := FIGURES.sub("", fault)) not in seen:
+                seen.add(kind)
+                yield f"{fault}\n  Seen with the solver {run.solver.name} on {run.trial.about}."
         for run in runs:
             reasons[run.solver.name].append(run.declined)
     for name, given in reasons.items():
-        if None not in given:
-            faults[
-                f"The solver {name} declined every problem: {given[0]}. Pass features that suit it as X."
-            ] = ""
-    return faults
+        if all(isinstance(reason, str) for reason in given):
+            yield f"The solver {name} declined every problem: {given[0]}. Pass features that suit it as X."
 
 
 def _alone(policy_class: PolicyClass, run: _Run) -> Iterator[str]:
     try:
         run.run(policy_class, threads=1)
-        if run.tampered:
-            yield "It writes to the problem's arrays, which may be the user's own. Copy them first."
         if run.answer is None or run.problem is None or run.trial.time_limit is not None:
             return
         if run.policy is None:
@@ -151,15 +126,18 @@ def _alone(policy_class: PolicyClass, run: _Run) -> Iterator[str]:
         again.run(policy_class, threads=2)
         if again.policy is None or again.policy.rule.to_dict() != run.policy.rule.to_dict():
             yield "A second run, on two threads, gave another rule. Seed any randomness; break ties by order."
-    except PluginError as error:
-        # Without its figures, a fault that recurs is listed once.
-        yield re.sub(r"of \S+, below its own rule's value, \S+", "below its own rule's value.", str(error))
+    except WelmaxError as error:
+        yield str(error).rpartition("breaks the plugin contract. ")[2]
     except Exception as error:
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        yield (
-            f"It raised {type(error).__name__} at {Path(place.filename).name}:{place.lineno}: "
-            f"{error!s:.300}. Handle this input, or decline it in `declines`."
-        )
+        own = {kind.__module__ for kind in (type(policy_class), policy_class.rule, type(run.solver))}
+        yield f"It raised {type(error).__name__} at {_place(error, own)}: {error!s:.300}"
+
+
+def _place(error: Exception, modules: set[str]) -> str:
+    """The last line that ran in these modules, or failing that anywhere."""
+    steps = list(traceback.walk_tb(error.__traceback__))
+    frame, line = ([step for step in steps if step[0].f_globals.get("__name__") in modules] or steps)[-1]
+    return f"{Path(frame.f_code.co_filename).name}:{line}"
 
 
 def _against(run: _Run, others: list[_Run]) -> Iterator[str]:

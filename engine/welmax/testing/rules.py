@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from welmax.arrays import Floats
+from welmax.contract.checks import assignment_faults
 from welmax.contract.problem import Problem
 from welmax.contract.rule import Rule
 from welmax.policy.policy import Policy
@@ -17,13 +18,10 @@ from welmax.policy.storage import load
 
 def check_rule(policy: Policy, problem: Problem, table: pd.DataFrame) -> Iterator[str]:
     rule = policy.rule
-    if not isinstance(rule, policy.kind.rule):
-        yield f"It returned a {type(rule).__name__}. Set the class's `rule` to that, so that saved rules load."
-        return
     X = _new_people(problem)
     arms = np.asarray(rule.assign(X))
-    if arms.shape != (len(X),) or arms.dtype.kind not in "iu" or arms.min() < 0 or arms.max() >= problem.arms:
-        yield "`assign` must give every row an integer arm index, even where a value is new or NaN."
+    for fault in assignment_faults(arms, X, problem.arms):
+        yield f"{fault} That must hold even where a value is new or NaN."
         return
     if any(rule.assign(X[k : k + 1])[0] != arms[k] for k in range(0, len(X), 5)):
         yield "`assign` gives a person another arm when alone. Store in the rule whatever it takes from the data."

@@ -10,7 +10,8 @@ import numpy as np
 import welmax as wm
 from welmax_policies.cells.grid import Grid, Subset
 from welmax_policies.cells.rule import CellsRule
-from welmax_policies.milp import Formulation, MilpSolver, Value, distinct_rows
+from welmax_policies.milp import Formulation, MilpSolver, Value, distinct_rows, group_sums
+from welmax_solvers.cells.greedy import fill
 
 if TYPE_CHECKING:
     from welmax_policies.cells import Cells
@@ -30,7 +31,7 @@ class CellsMilp(MilpSolver):
                 f"One model over all {grid.subset_count:,} subsets of features is too large to export. "
                 "List fewer features or lower max_features."
             )
-        return _formulation(grid, list(grid.subsets()), problem.arms)
+        return _formulation(grid, list(grid.subsets()), problem)
 
     def solve(
         self,
@@ -50,7 +51,7 @@ class CellsMilp(MilpSolver):
         quiet = replace(problem, control=replace(problem.control, listener=None))
 
         def solve_one(subset: Subset) -> wm.Answer:
-            return search(_formulation(grid, [subset], problem.arms), quiet, backend, None)
+            return search(_formulation(grid, [subset], problem), quiet, backend, None)
 
         return (
             solve_one(next(grid.subsets()))
@@ -59,7 +60,7 @@ class CellsMilp(MilpSolver):
         )
 
 
-def _formulation(grid: Grid, subsets: Sequence[Subset], arms: int) -> Formulation:
+def _formulation(grid: Grid, subsets: Sequence[Subset], problem: wm.Problem) -> Formulation:
     from scipy import sparse
 
     from welmax_solvers import milp
@@ -73,11 +74,13 @@ def _formulation(grid: Grid, subsets: Sequence[Subset], arms: int) -> Formulatio
     member = sparse.csr_array(entries, shape=(len(rows), len(owner)))
 
     model = milp.Model()
-    used, gets = model.binary(len(subsets)), model.binary((len(owner), arms))
+    used, gets = model.binary(len(subsets)), model.binary((len(owner), problem.arms))
     model.add(used.sum() == 1, gets.sum(axis=1) == used[owner])
 
     def decode(value: Value) -> CellsRule:
         k = int(value(used).argmax())
         return grid.rule(subsets[k], cells[k], value(gets)[owner == k].argmax(axis=1))
 
-    return Formulation(model, member @ gets, decode, groups, start=CellsRule())
+    gains, loads = (group_sums(table, places[0], counts[0]) for table in (problem.gains, problem.loads))
+    greedy = fill(gains, loads, problem.limits, problem.control.sharing(0.5))
+    return Formulation(model, member @ gets, decode, groups, start=grid.rule(subsets[0], cells[0], greedy))

@@ -57,11 +57,14 @@ class _Search:
         self.assignment = given[:, None] * [-1, 1] + [1, 0] if len(given.shape) == 1 else given
         people = np.arange(len(problem.X))
         self.groups = people if formulation.groups is None else np.asarray(formulation.groups)
-        size, arms = self.assignment.shape
-        if arms != problem.arms or self.groups.shape != people.shape or self.groups.max() >= size:
+        numbered = self.groups.shape == people.shape and self.groups.dtype.kind in "iu"
+        if not numbered or self.groups.min() < 0:
+            raise wm.PluginError("A formulation's groups must give each person a row number, from 0.")
+        size = int(self.groups.max()) + 1
+        if self.assignment.shape != (size, problem.arms):
             raise wm.PluginError(
-                f"A formulation's assignment is {size} × {arms}. It needs a row for each person, or for "
-                f"each of its groups, and a column for each of the {problem.arms} arms."
+                f"A formulation's assignment has shape {given.shape}. It needs a row for each person, or for "
+                f"each of its groups, and a column for each arm: here ({size}, {problem.arms})."
             )
         self.gains = group_sums(problem.gains, self.groups, size)
         self.loads = group_sums(problem.loads, self.groups, size)

@@ -7,6 +7,7 @@ import numpy as np
 
 import welmax as wm
 from welmax_policies.milp import Formulation, Value, distinct_rows
+from welmax_policies.tree.milp_subsets import SubsetSplits
 from welmax_policies.tree.relaxations import Relaxations
 from welmax_policies.tree.rule import Leaf, Split, TreeRule
 from welmax_policies.tree.translate import to_rule
@@ -40,13 +41,13 @@ class Plan:
             if policy_class.max_bins
             else ()
         )
-        priced = len(problem.limits) > 0 and (self.depth > 1 or bool(np.any(self.axes.role == UNORDERED)))
+        priced = len(problem.limits) > 0 and self.depth > 1
         self._polish(0, problem.control.sharing(0.1) if priced else problem.control)
         # Without constraints the model stands alone, which makes it a check on the other solver.
         if priced:
             self._relax()
         elif len(problem.limits) and not problem.control.stopped():
-            self.bound = self.value  # the local search tried every single split
+            self._split_categories()
 
     @property
     def proved(self) -> bool:
@@ -123,6 +124,17 @@ class Plan:
             self.start, self.value = rule, self.problem.value(rule)
         self.bound = min(self.bound, bound)
         self.problem.control.report(self.start, max(self.bound, self.value))
+
+    def _split_categories(self) -> None:
+        """The local search has tried every other single split, so this settles a depth of 1."""
+        splits, bound = (
+            SubsetSplits(self.problem, self.axes, self.policy_class.min_leaf, self.rule),
+            self.value,
+        )
+        for answer in splits.answers() if self.depth else ():
+            self._offer(answer.rule)
+            bound = max(bound, answer.bound)
+        self._offer(None, bound)
 
     def _relax(self) -> None:
         control, relaxations = self.problem.control, Relaxations(self.policy_class, self.problem)

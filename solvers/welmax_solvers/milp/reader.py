@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from welmax_solvers.milp.expression import Expression, Floats, Rows
-from welmax_solvers.milp.model import Model
+from welmax_solvers.milp.model import MilpError, Model
 from welmax_solvers.milp.outcome import Point
 
 Bound = float | None
@@ -60,7 +60,10 @@ class Reader(ABC):
         shape, flat = [], [item]
         while flat and (first := self.members(flat[0])) is not None:
             shape.append(len(first))
-            flat = [member for each in flat for member in self.members(each) or ()]
+            rows = [self.members(each) or () for each in flat]
+            if any(len(row) != len(first) for row in rows):
+                raise MilpError("Nested lists of variables must make an array, with rows of one length.")
+            flat = [member for row in rows for member in row]
         coefficients, columns, ends, constants, domains = [], [], [0], [], []
         for terms, constant in map(self.terms, flat):
             for variable, coefficient in terms:

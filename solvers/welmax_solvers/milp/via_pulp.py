@@ -28,6 +28,10 @@ STOPS: dict[int, Stop] = {1: "optimal", -1: "infeasible", -2: "unbounded"}
 
 class PulpReader(Reader):
     def constraints(self) -> Iterator[tuple[Hashable, Bound, Any, Bound]]:
+        if getattr(self.source, "sos1", None) or getattr(self.source, "sos2", None):
+            raise MilpError(
+                "A PuLP SOS constraint cannot be read. Write it as linear constraints on binaries."
+            )
         for place, row in enumerate(self.source.constraints()):
             yield place, None if row.sense < 0 else 0.0, row, None if row.sense > 0 else 0.0
 

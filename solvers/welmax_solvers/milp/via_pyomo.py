@@ -1,5 +1,6 @@
 """Pyomo, both ways: reading its models, and reaching its solvers."""
 
+import itertools
 import math
 import subprocess
 import threading
@@ -31,9 +32,19 @@ STOPS: dict[str, Stop] = {
     "unbounded": "unbounded",
 }
 
+UNDERSTOOD = {
+    *(pyo.Block, pyo.Constraint, pyo.Var, pyo.Expression, pyo.Objective, pyo.Param),
+    *(pyo.Set, pyo.SetOf, pyo.RangeSet, pyo.Suffix, pyo.BuildAction, pyo.BuildCheck),
+}
+"""Components that are read, or that limit nothing."""
+
 
 class PyomoReader(Reader):
     def constraints(self) -> Iterator[tuple[Hashable, Bound, Any, Bound]]:
+        if unread := sorted(kind.__name__ for kind in self.source.collect_ctypes(active=True) - UNDERSTOOD):
+            raise MilpError(
+                f"A Pyomo {unread[0]} cannot be read. Write it as linear constraints on binaries."
+            )
         for row in self.source.component_data_objects(pyo.Constraint, active=True):
             yield row, row.lb, row.body, row.ub
 
@@ -50,8 +61,17 @@ class PyomoReader(Reader):
         return variable.lb, variable.ub, variable.is_integer()
 
     def members(self, item: Any) -> Sequence[Any] | None:
-        indexed = hasattr(item, "is_indexed") and item.is_indexed()
-        return list(item.values()) if indexed else super().members(item)
+        if not (hasattr(item, "is_indexed") and item.is_indexed()):
+            return super().members(item)
+        if item.dim() == 1:
+            return list(item.values())
+        axes = [list(dict.fromkeys(axis)) for axis in zip(*item.keys(), strict=True)]
+        if math.prod(map(len, axes)) != len(item):
+            raise MilpError(f"The indices of {item.name} do not fill an array. Pass a list of its members.")
+        nested: list[Any] = [item[index] for index in itertools.product(*axes)]
+        for size in map(len, axes[:0:-1]):
+            nested = [nested[start : start + size] for start in range(0, len(nested), size)]
+        return nested
 
 
 def solve(name: str, arrays: Arrays, start: Floats, monitor: Monitor) -> Reply:
