@@ -51,7 +51,7 @@ def test_a_constraint_reaches_the_solver(command):
     status, out, _ = command("weak --solver mine.py:Lazy --constraint 'budget(share=0.3)' --json")
     (row,) = json.loads(out)
     assert (status, row["status"], row["value"]) == (0, "declined", None)
-    assert "takes 0 constraint rows" in row["note"]
+    assert "takes no constraints" in row["note"]
 
 
 @pytest.mark.parametrize(

@@ -95,9 +95,8 @@ def test_a_claim_below_anothers_value_is_refuted(table):
     ]
 
 
-def test_the_value_is_recomputed_out_of_the_solvers_reach(moody):
-    assert moody["value"]["scribbles"] == pytest.approx(3)
-    assert "worth 3, not 5" in moody["note"]["scribbles"]
+def test_a_solver_that_writes_to_the_problem_is_refused(moody):
+    assert "writes to the problem's arrays" in moody["note"]["scribbles"]
 
 
 def test_a_kill_reaches_what_the_solver_started_and_keeps_its_trace(moody, folder):

@@ -25,6 +25,7 @@ from welmax.contract.policy_class import PolicyClass
 from welmax.contract.problem import Problem
 from welmax.contract.solver import Solver
 from welmax.errors import InputError, WelmaxError
+from welmax.optimise.calls import reason_to_decline
 from welmax.optimise.search import check_class, start_clock
 from welmax.optimise.task import Constraints, as_constraints
 from welmax.plugins.registry import only, registry
@@ -130,7 +131,7 @@ class _Entrant:
 
     def run(self, policy_class: PolicyClass, problem: Problem, job: Job) -> Row:
         try:
-            reason = self.solver.declines(policy_class, problem)
+            reason = reason_to_decline(self.solver, policy_class, problem)
         except Exception as error:
             return crash(error)
         if reason is not None:

@@ -1,7 +1,6 @@
 """Terms for sharp interactions, which curves can only blur: the nodes of a small tree."""
 
 import numpy as np
-from sklearn import config_context
 from sklearn.tree import DecisionTreeRegressor
 
 from welmax.arrays import Floats
@@ -13,7 +12,6 @@ HURDLE = 3.5
 
 
 class Boxes:
-    @config_context(skip_parameter_validation=True)
     def __init__(self, ranks: Floats, targets: Floats) -> None:
         step = 1 + len(ranks) // MOST_ROWS
         tree = DecisionTreeRegressor(max_leaf_nodes=LEAVES, min_samples_leaf=20, random_state=0)

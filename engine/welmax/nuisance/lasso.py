@@ -65,20 +65,20 @@ class Lasso:
         variance = np.maximum(variance, 0.5 * (weighted @ weighted) * self._variances)
         return np.asarray(np.sqrt(variance * n / max(1, n - 2 * fitted)) + 1e-7)
 
-    @config_context(skip_parameter_validation=True)  # it would take longer than the solve
     def _solve(self, moments: Floats, penalties: Floats, start: Floats) -> Floats:
         if not start.any() and np.all(np.abs(moments) <= penalties):
             return start
         # Given the Gram matrix, X and y serve only for their shape and for the target's norm, which is 1.
-        _, path, _ = lasso_path(
-            np.empty((1, len(start))),
-            np.ones(1),
-            alphas=[1.0],
-            precompute=self._gram / np.outer(penalties, penalties),
-            Xy=moments / penalties,
-            coef_init=start * penalties,
-            check_input=False,
-            max_iter=100_000,
-            tol=1e-4,
-        )
+        with config_context(skip_parameter_validation=True):  # it would take longer than the solve
+            _, path, _ = lasso_path(
+                np.empty((1, len(start))),
+                np.ones(1),
+                alphas=[1.0],
+                precompute=self._gram / np.outer(penalties, penalties),
+                Xy=moments / penalties,
+                coef_init=start * penalties,
+                check_input=False,
+                max_iter=100_000,
+                tol=1e-4,
+            )
         return np.asarray(path[:, 0] / penalties)
