@@ -90,9 +90,9 @@ class Priced:
 def ledger_of(instance: Instance, load: Floats, limit: float) -> Ledger:
     counts, heads, _ = in_whole_units(load, limit)
     if counts is load:
-        loads, unit = in_units(load)
+        loads, spread = in_units(load)
         # Taking off a unit a row keeps rounding from letting an infeasible tree through.
-        room = int(np.clip(limit / unit, -2 * SPAN, 2 * SPAN)) - int(np.count_nonzero(load))
+        room = int(np.clip(limit / spread, -2, 2) * SPAN) - int(np.count_nonzero(load))
     else:
         head = SPAN // int(np.abs(counts).sum())
         loads, room = counts.astype(np.int64) * head, int(heads) * head

@@ -21,31 +21,48 @@ _ROUNDING = 1024
 
 
 @inner
+def _group_arms(loads: Wholes, kinds: Wholes) -> None:
+    """Name each arm by the first with the same loads. Under a budget on a share, all treatments are alike."""
+    for arm in range(len(kinds)):
+        for first in range(arm + 1):
+            cell = 0
+            while cell < loads.shape[1] and loads[arm, cell] == loads[first, cell]:
+                cell += 1
+            if cell == loads.shape[1]:
+                kinds[arm] = first
+                break
+
+
+@inner
+def _least_priced(sums: Wholes, kinds: Wholes, one: int, two: int, ahead: int, cell: int) -> int:
+    """Among the stumps with two different arms of these kinds or, in cell 0, among the leaves."""
+    least = before = after = NEVER
+    for arm in range(len(kinds)):
+        first = sums[arm, ahead] if kinds[arm] == one else NEVER
+        second = sums[arm, 0] - sums[arm, cell] if kinds[arm] == two else NEVER
+        least = min(least, first + after, before + second) if cell else min(least, first + second)
+        before, after = min(before, first), min(after, second)
+    return least
+
+
+@inner
 def _list(
-    table: Table, sums: Wholes, bound: Wholes, wide: Bools, most: int, cells: Wholes, out: Wholes
+    table: Table, sums: Wholes, kinds: Wholes, cells: Wholes, wide: Bools, most: int, out: Wholes
 ) -> int:
     """Count the subtrees with a priced loss of at `most` so much, and write down those that fit in `out`."""
-    arms, count, hopeful = table.loss.shape[1], 0, 1
-    cells[0] = 0
-    for cell in range(1, len(bound)):
-        cells[hopeful] = cell
-        hopeful += bound[cell] + table.split_cost <= most
+    arms, count = len(kinds), 0
     for one in range(arms):
         for two in range(arms):
-            first, second, first_load, second_load = sums[one], sums[two], sums[arms + one], sums[arms + two]
-            for cell in cells[:1] if one == two else cells[1:hopeful]:
+            first, second = sums[arms + one], sums[arms + two]
+            for cell in cells[: len(cells) if kinds[one] == one and kinds[two] == two else 0]:
                 ahead = cell - wide[cell]
-                priced = first[ahead] + second[0] - second[cell] + (table.split_cost if cell else 0)
-                load = first_load[ahead] + second_load[0] - second_load[cell]
+                priced = _least_priced(sums, kinds, one, two, ahead, cell) + (table.split_cost if cell else 0)
+                load = first[ahead] + second[0] - second[cell]
                 if priced <= most and load <= table.limit:
                     if count < len(out):
-                        spent = int(table.price * (first_load[cell] + second_load[0] - second_load[ahead]))
-                        out[count, PRICED], out[count, LEAST_LOAD], out[count, MOST_SPENT] = (
-                            priced,
-                            load,
-                            spent,
-                        )
-                        out[count, CELL], out[count, SCORE] = cell, NEVER
+                        line, spent = out[count], int(table.price * (first[cell] + second[0] - second[ahead]))
+                        line[PRICED], line[LEAST_LOAD], line[MOST_SPENT] = priced, load, spent
+                        line[CELL], line[SCORE] = cell, NEVER
                     count += 1
     return count
 
@@ -53,11 +70,16 @@ def _list(
 @kernel
 def _candidates(table: Table, sums: Wholes, bound: Wholes, wide: Bools, most: int) -> tuple[Wholes, Wholes]:
     """The subtrees of one side, and for each run of them one that is at least as good in every way."""
-    cells, found = np.empty(len(bound), np.int64), np.empty((256, 5), np.int64)
-    count = _list(table, sums, bound, wide, most, cells, found)
+    arms, cells, hopeful = table.loss.shape[1], np.zeros(len(bound), np.int64), 1
+    for cell in range(1, len(bound)):
+        cells[hopeful] = cell
+        hopeful += bound[cell] + table.split_cost <= most
+    kinds, found = np.empty(arms, np.int64), np.empty((256, 5), np.int64)
+    _group_arms(sums[arms : 2 * arms], kinds)
+    count = _list(table, sums, kinds, cells[:hopeful], wide, most, found)
     if count > len(found):
         found = np.empty((count, 5), np.int64)
-        _list(table, sums, bound, wide, most, cells, found)
+        _list(table, sums, kinds, cells[:hopeful], wide, most, found)
     runs = np.empty(((count + _RUN - 1) // _RUN, 5), np.int64)
     for each in range(count):
         run, fresh = each // _RUN, each % _RUN == 0

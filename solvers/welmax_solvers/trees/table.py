@@ -55,8 +55,8 @@ class Instance:
     order: Rows
     group: NDArray[np.intp] | None
     """The merged row of each original one, if any were merged."""
-    unit: float
-    """The gain that one unit of loss stands for."""
+    spread: float
+    """The gain that a loss of SPAN stands for."""
     floor: int
     """The cost, in units, of a tree without loss."""
     blur: int
@@ -68,7 +68,7 @@ class Instance:
         rows = len(gains)
         # Ties go to the baseline: this outweighs the rounding, ours and that already in the gains.
         treating = 1 + 4096 // rows
-        costs, unit = in_units(gains, -1, treating)
+        costs, spread = in_units(gains, -1, treating)
         split_cost = min(4 * treating * rows, 2**28 >> depth)
         codes, order, count = axes.codes, axes.order, np.ones(rows, np.int64)
         group = _groups(axes)
@@ -80,18 +80,18 @@ class Instance:
             order = np.argsort(codes, axis=1).astype(np.int32)
         table, floor = Table(codes, axes.role, costs, stop, count, split_cost, stop).with_costs(costs)
         blur = (treating + 1) * rows + (split_cost << depth)
-        return cls(table, order.view(np.uint32), group, unit, floor, blur)
+        return cls(table, order.view(np.uint32), group, spread, floor, blur)
 
     def merged(self, amounts: Wholes) -> Wholes:
         return amounts if self.group is None else _merged(amounts, self.group)
 
     def bound(self, least_loss: int) -> float:
         """The most that a tree can gain, if none has a smaller loss than this."""
-        return (self.blur - self.floor - least_loss) * self.unit
+        return (self.blur - self.floor - least_loss) / SPAN * self.spread
 
 
 def in_units(amounts: Floats, sign: int = 1, extra: int = 0) -> tuple[Wholes, float]:
-    """Amounts over arm 0's, as whole multiples of a unit, and that unit. The other arms get `extra` more."""
+    """Amounts over arm 0's in whole units, and the amount that SPAN stands for. Other arms get `extra` more."""
     wholes = np.empty(amounts.shape, np.int64)
     return wholes, _round(np.require(amounts, np.float64, ["C", "W"]), sign, extra, wholes)
 
@@ -131,7 +131,7 @@ def _round(amounts: Floats, sign: int, extra: int, wholes: Wholes) -> float:
         wholes[row, 0] = 0
         for arm in range(1, amounts.shape[1]):
             wholes[row, arm] = sign * int(np.rint(amounts[row, arm] / (spread or 1.0) * SPAN)) + extra
-    return (spread or 1.0) / SPAN
+    return spread or 1.0
 
 
 @kernel
