@@ -12,3 +12,8 @@ Label = bool | int | float | str
 
 Name = str | int
 """A column's name. The columns of a bare array are named by position."""
+
+
+def blocks(rows: int, size: int = 2_048) -> list[slice]:
+    """Runs of rows whose temporary arrays stay in the processor's cache."""
+    return [slice(start, start + size) for start in range(0, rows, size)]

@@ -120,7 +120,8 @@ class Fitter:
                 rewards = self.rewards.setdefault((sample, False), net_rewards(self.crossfit.study, scored))
                 if smoothed:
                     to_smooth.append((sample, rewards, scored.noise, models, control))
-        shared = (self.task, self.crossfit.study.data)
+        data = self.crossfit.study.data
+        shared = (self.task, replace(data, X=data.X[:, :0]))  # smoothing looks at the features alone
         results = self.crossfit.workers.map("Smoothing rewards", _smooth, shared, to_smooth)
         self.rewards.update({(job[0], True): result for job, result in zip(to_smooth, results, strict=True)})
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
-from welmax.arrays import Floats
+from welmax.arrays import Floats, blocks
 from welmax.lots import draw_lots
 from welmax.nuisance.basis import Basis
 from welmax.nuisance.boosting import boost
@@ -58,7 +58,7 @@ def fit_means(data: Observations, arms: int) -> Predictor:
             means[:, arm] += rest(np.hstack([ranks, np.tile(indicator, (len(X), 1))]))
         return np.asarray(means)
 
-    return predict
+    return _in_blocks(predict)
 
 
 def fit_chances(data: Observations, arms: int) -> Predictor:
@@ -97,7 +97,11 @@ def fit_chances(data: Observations, arms: int) -> Predictor:
             logits[:, arm] += step(ranks) * (1 if arms == 2 else 1 - shares[arm])
         return np.asarray(softmax(logits, axis=1))
 
-    return predict
+    return _in_blocks(predict)
+
+
+def _in_blocks(predict: Predictor) -> Predictor:
+    return lambda X: np.concatenate([predict(X[block]) for block in blocks(len(X), 8_192)])
 
 
 def affordable_rows(seconds: float, columns: int) -> int:

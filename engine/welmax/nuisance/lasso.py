@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn import config_context
 from sklearn.linear_model import lasso_path
 
-from welmax.arrays import Floats, Ints
+from welmax.arrays import Floats, Ints, blocks
 
 PASSES = 3
 RIDGE = 1e-4
@@ -25,15 +25,20 @@ class Lasso:
     def __init__(self, terms: Floats, hurdles: Floats, weights: Floats, clusters: Ints | None) -> None:
         self._shares = weights / weights.sum()
         self._means = self._shares @ terms
-        self._terms = terms - self._means
-        scaled = self._terms * np.sqrt(self._shares)[:, None]
-        self._gram = scaled.T @ scaled
+        self._terms = terms
+        self._gram = np.zeros((terms.shape[1],) * 2)
+        self._squares = np.empty(terms.shape, dtype=np.float32, order="F")
+        for block in blocks(len(terms)):
+            # Single precision within a block errs far less than the ridge below adds.
+            scaled = (terms[block] - self._means).astype(np.float32)
+            scaled *= np.sqrt(self._shares[block, None], dtype=np.float32)
+            self._gram += scaled.T @ scaled
+            self._squares[block] = np.square(scaled, out=scaled)
         self._variances = np.diag(self._gram).copy()
         # A trace of ridge keeps duplicate and constant terms harmless.
         self._gram[np.diag_indices_from(self._gram)] += RIDGE * self._variances + 1e-9
         self._hurdles = hurdles
         self._clusters = clusters
-        self._squares = np.square(scaled, out=scaled)
 
     def fit(self, y: Floats) -> Line:
         mean = float(self._shares @ y)
@@ -51,15 +56,16 @@ class Lasso:
             slopes = self._solve(moments, penalties, slopes)
             if not slopes.any():
                 break
-            residuals = target - self._terms @ slopes
+            residuals = target - self._terms @ slopes + self._means @ slopes
         return Line(mean - spread * float(self._means @ slopes), spread * slopes)
 
     def _errors(self, residuals: Floats, fitted: int) -> Floats:
         """The standard error of each term's covariance with the residuals."""
         n, weighted = len(residuals), self._shares * residuals
-        variance = (weighted * residuals) @ self._squares
+        variance = ((weighted * residuals).astype(np.float32) @ self._squares).astype(np.float64)
         if self._clusters is not None:
-            by_cluster = sparse.csr_array((weighted, (self._clusters, np.arange(n)))) @ self._terms
+            summing = sparse.csr_array((weighted, (self._clusters, np.arange(n))))
+            by_cluster = summing @ self._terms - np.outer(summing.sum(axis=1), self._means)
             variance = np.maximum(variance, np.square(by_cluster).sum(axis=0))
         # The robust formula is too hopeful for a term that few rows carry.
         variance = np.maximum(variance, 0.5 * (weighted @ weighted) * self._variances)

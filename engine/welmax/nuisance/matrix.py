@@ -24,9 +24,12 @@ class Matrix:
         self._levels = {j: _common_levels(X[:, j]) for j, column in enumerate(columns) if column.categorical}
 
     def __call__(self, X: Floats) -> Floats:
-        filled = np.where(np.isnan(X), self._fill, X)[:, self._numeric]
+        gaps = np.isnan(X)
+        if not (self._flagged or self._levels or gaps.any()):
+            return X
+        filled = np.where(gaps, self._fill, X)[:, self._numeric]
         indicators = [np.nan_to_num(X[:, [j]], nan=-1) == levels for j, levels in self._levels.items()]
-        return np.hstack([filled, np.isnan(X[:, self._flagged]), *indicators], dtype=np.float64)
+        return np.hstack([filled, gaps[:, self._flagged], *indicators], dtype=np.float64)
 
 
 def _common_levels(codes: Floats) -> Floats:
