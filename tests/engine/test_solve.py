@@ -1,7 +1,9 @@
 """`solve` takes what users have, and takes no solver's word for anything."""
 
 import _thread
+import gc
 import time
+import tracemalloc
 from dataclasses import dataclass
 
 import numpy as np
@@ -60,6 +62,24 @@ def test_each_constraints_cost_in_welfare():
     solution = wm.solve(wm.Cells(features=["age"], bins=4), X, GAINS, constraints=constraints)
     assert solution.value == 1
     assert solution.constraint_costs() == {"budget(share=0.25)": 0.5, "eligible('ok')": 0}
+
+
+@pytest.mark.parametrize("policy_class", [wm.Tree(1), wm.Tree(2), wm.Linear(), wm.Cells()], ids=str)
+@pytest.mark.parametrize("constraints", [(), wm.Budget(share=0.3)], ids=str)
+def test_a_search_frees_its_arrays_without_waiting_for_the_collector(policy_class, constraints):
+    rng = np.random.default_rng(0)
+    features = rng.random((20_000, 2)).round(1)
+    gains = features[:, 0] - features[:, 1] + rng.normal(size=20_000)
+    wm.solve(policy_class, features, gains, constraints=constraints)
+    gc.disable()
+    tracemalloc.start()
+    try:
+        wm.solve(policy_class, features, gains, constraints=constraints, n_jobs=1)
+        time.sleep(0.05)  # the search's thread is still ending
+        assert tracemalloc.get_traced_memory()[0] < features.nbytes / 2
+    finally:
+        tracemalloc.stop()
+        gc.enable()
 
 
 def test_a_spend_budget_keeps_fractional_costs():

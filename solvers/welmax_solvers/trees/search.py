@@ -9,7 +9,7 @@ the tree that is proved best does not depend on the order of the work, or on the
 """
 
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -117,16 +117,20 @@ class Search:
         table, order = self.table, self.order
         grid = first_grid(table, order, self.min_leaf)
 
-        def search(axis: int, swept: sweep.Swept | None) -> Iterator[Job]:
-            aim = sweep.Aim(incumbent.bar(), 0, self.min_leaf, sweep.no_tree())
-            if swept:
-                sweep.zoom(table, order, grid, axis, swept, aim)
-            else:
-                least, swept = sweep.first_sweep(table, order, grid, axis, aim)
-                yield least, functools.partial(search, axis, swept)
-            incumbent.offer(*_swept(aim.best))
+        def aim() -> sweep.Aim:
+            return sweep.Aim(incumbent.bar(), 0, self.min_leaf, sweep.no_tree())
 
-        return [(0, functools.partial(search, axis, None)) for axis in axes]
+        def zoom(axis: int, swept: sweep.Swept) -> list[Job]:
+            sweep.zoom(table, order, grid, axis, swept, target := aim())
+            incumbent.offer(*_swept(target.best))
+            return []
+
+        def search(axis: int) -> list[Job]:
+            least, swept = sweep.first_sweep(table, order, grid, axis, target := aim())
+            incumbent.offer(*_swept(target.best))
+            return [(least, functools.partial(zoom, axis, swept))]
+
+        return [(0, functools.partial(search, axis)) for axis in axes]
 
     def intervals(
         self,
@@ -304,19 +308,19 @@ class Search:
 
     def _build(self, plan: Plan) -> Node:
         """Fill in a plan's last level. This is quick, and goes on after a stop."""
-        table, order = self.table.unstoppable(), self.order
+        return self._fill(self.table.unstoppable(), plan, self.order[0])
 
-        def fill(plan: Plan, rows: Rows) -> Node:
-            if isinstance(plan, range):
-                lines = take(order[plan.start : plan.stop], rows, len(table.loss))
-                return best_stump(table, rows, lines, plan, self.min_leaf)[1]
-            axis, cut, left, right = plan
-            goes_left = table.codes[axis].take(rows) <= cut
-            return Fork(
-                axis, cut, fill(left, rows.compress(goes_left)), fill(right, rows.compress(~goes_left))
-            )
-
-        return fill(plan, order[0])
+    def _fill(self, table: Table, plan: Plan, rows: Rows) -> Node:
+        if isinstance(plan, range):
+            lines = take(self.order[plan.start : plan.stop], rows, len(table.loss))
+            return best_stump(table, rows, lines, plan, self.min_leaf)[1]
+        axis, cut, left, right = plan
+        goes_left = table.codes[axis].take(rows) <= cut
+        sides = (
+            self._fill(table, left, rows.compress(goes_left)),
+            self._fill(table, right, rows.compress(~goes_left)),
+        )
+        return Fork(axis, cut, *sides)
 
     def _leaf(self, order: Rows) -> int:
         return int(totals(self.table.loss, order[0]).min())
