@@ -48,7 +48,7 @@ def test_what_is_not_a_table_is_refused(data):
         (["0", "1"] * 50 + ["l"], "row 101 has 'l'"),
         ([*range(100), *["refused"] * 30], r"row 101 has 'refused' \(29 more"),
         ([f"${amount}" for amount in range(30)], r"row 1 has '\$0'"),
-        (pd.to_timedelta(range(30), "D"), "must hold numbers"),
+        (pd.to_timedelta(range(30), "D"), "Turn durations into numbers"),
         ([[1], [2]], "holds lists"),
         ([b"\xff"], "holds bytes"),
     ],

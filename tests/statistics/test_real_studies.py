@@ -18,7 +18,7 @@ EFFECTS = {
     "cattaneo2.dta": (
         {"outcome": "bweight", "treatment": "mbsmoke"},
         "mmarried mage fbaby medu prenatal1",
-        {"smoker": (-231, 26)},
+        {"Smoker": (-231, 26)},
     ),
     "actg175.csv": (
         {"outcome": "cd420", "treatment": "arms"},
