@@ -259,3 +259,13 @@ def test_the_stack_leans_on_the_members_that_can_see_the_truth(rng):
     assert rmse(stack.predict(X), truth) < 0.35
     with pytest.raises(wm.InputError, match="needs 10 rows"):
         AMCStack().fit(X[:5], truth[:5])
+
+
+def test_the_arms_means_differ_by_the_effect_for_a_two_valued_outcome():
+    rng = np.random.default_rng(0)
+    X, treated = rng.normal(size=(300, 3)), rng.random(300) < 0.5
+    y = (X[:, 0] + treated * (1 + X[:, 1]) + rng.normal(size=300) > 0) * 1.0
+    model = AMCCate().fit(X, y, treated)
+    means = model.predict_outcomes(3 * X)
+    np.testing.assert_allclose(means[:, 1] - means[:, 0], model.predict(3 * X), atol=1e-9)
+    assert 0 <= means.min() <= means.max() <= 1

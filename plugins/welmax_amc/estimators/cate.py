@@ -105,7 +105,11 @@ class AMCCate(BaseEstimator):  # type: ignore[misc]
         X = query_data(self, X)
         mean, effect = self.model_.parts(X)
         untreated = mean - self.propensity_model_.predict(X).clip(*self.propensity_range_) * effect
-        return np.column_stack([untreated, untreated + effect]).clip(*self.range_)
+        # Move both means into the outcome's range together, so that they still differ by the effect.
+        low, high = self.range_
+        effect = effect.clip(low - high, high - low)
+        untreated = untreated.clip(low - np.minimum(effect, 0), high - np.maximum(effect, 0))
+        return np.column_stack([untreated, untreated + effect]).clip(low, high)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -50,7 +50,8 @@ class SparsePrior(Prior):
 
     def __init__(self, budget: float, sparsity: tuple[int, int], controls: int) -> None:
         super().__init__()
-        if not (0 < budget < math.inf and 1 <= sparsity[0] <= sparsity[1]):
+        paired = isinstance(sparsity, tuple | list) and len(sparsity) == 2
+        if not (0 < budget < math.inf and paired and 1 <= sparsity[0] <= sparsity[1]):
             raise wm.InputError(
                 "A prior needs a positive bound and a sparsity (fewest, most) from 1 up, "
                 f"not {budget} and {sparsity}."
