@@ -45,12 +45,17 @@ class Basis:
             ]
         )
 
-    def ranks(self, X: Floats) -> Floats:
-        """Each value's place in its training column, from 0 to 1."""
-        ranks = np.empty(X.shape, order="F")
-        for j, knots in enumerate(self._knots):
-            ranks[:, j] = np.interp(X[:, j], *knots)
+    def ranks(self, X: Floats, only: set[int] | None = None) -> Floats:
+        """Each value's place in its training column, from 0 to 1. Columns not in `only` are left at 0."""
+        ranks = np.zeros(X.shape, order="F")
+        for j in range(X.shape[1]) if only is None else only:
+            ranks[:, j] = np.interp(X[:, j], *self._knots[j])
         return ranks
+
+    def ranked_by(self, wanted: Ints) -> set[int]:
+        """The columns whose ranks these terms read."""
+        curves = wanted - len(self._knots)
+        return set(self._waves[curves[(curves >= 0) & (curves < len(self._waves))], 0].tolist())
 
     def terms(self, X: Floats, ranks: Floats, wanted: Ints | None = None) -> Floats:
         """People × terms, all of them or the wanted ones in rising order."""

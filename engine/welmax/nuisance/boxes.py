@@ -17,6 +17,7 @@ class Boxes:
         tree = DecisionTreeRegressor(max_leaf_nodes=LEAVES, min_samples_leaf=20, random_state=0)
         self._tree = tree.fit(ranks[::step], targets[::step] / (targets.std() or 1)).tree_
         self.hurdles = np.full(self._tree.node_count - 1, HURDLE)
+        self.columns = {int(j) for j in self._tree.feature if j >= 0}
 
     def terms(self, ranks: Floats) -> Floats:
         """People × boxes: 1 inside, 0 outside."""

@@ -21,6 +21,7 @@ Predictor = Callable[[Floats], Floats]
 MOST_ROWS = 60_000
 """Past this, more rows hardly improve a fit."""
 FEWEST_ROWS = 2_000
+FEWEST_PER_BOOSTED_ARM = 250
 SECONDS_PER_ENTRY = 1.5e-7
 
 
@@ -50,9 +51,10 @@ def fit_means(data: Observations, arms: int) -> Predictor:
 
     rest = boost(np.hstack([ranks, indicators[:, 1:]]), residuals, data.weights, data.units())
     used = np.flatnonzero(slopes[:smooth].any(axis=1))
+    ranked = None if rest.rounds else basis.ranked_by(used) | boxes.columns
 
     def predict(X: Floats) -> Floats:
-        ranks = basis.ranks(X)
+        ranks = basis.ranks(X, ranked)
         means = intercepts + basis.terms(X, ranks, used) @ slopes[used] + boxes.terms(ranks) @ slopes[smooth:]
         for arm, indicator in enumerate(np.eye(arms)[:, 1:] if rest.rounds else ()):
             means[:, arm] += rest(np.hstack([ranks, np.tile(indicator, (len(X), 1))]))
@@ -88,10 +90,14 @@ def fit_chances(data: Observations, arms: int) -> Predictor:
     chances = softmax(intercepts + terms[:, used] @ slopes, axis=1)
     curvature = np.maximum(chances * (1 - chances), 0.05 * shares * (1 - shares))
     steps = (indicators - chances) / curvature
-    rest = {arm: boost(ranks, steps[:, arm], data.weights * curvature[:, arm], data.units()) for arm in free}
+    boosted = free if len(data) >= FEWEST_PER_BOOSTED_ARM * arms else ()
+    rest = {
+        arm: boost(ranks, steps[:, arm], data.weights * curvature[:, arm], data.units()) for arm in boosted
+    }
+    ranked = None if any(step.rounds for step in rest.values()) else basis.ranked_by(used)
 
     def predict(X: Floats) -> Floats:
-        ranks = basis.ranks(X)
+        ranks = basis.ranks(X, ranked)
         logits = intercepts + basis.terms(X, ranks, used) @ slopes
         for arm, step in rest.items():
             logits[:, arm] += step(ranks) * (1 if arms == 2 else 1 - shares[arm])
