@@ -17,7 +17,7 @@ from welmax.inference.estimate import Estimate
 from welmax.inference.evidence import Evidence, arm_shares
 from welmax.inference.fingerprint import fingerprint
 from welmax.inference.scores import score
-from welmax.inference.segments import segment_table
+from welmax.inference.segments import inputs_for, segment_table
 from welmax.policy.policy import Policy
 from welmax.study.study import Study, check_study
 from welmax.workers import Reporter
@@ -113,10 +113,7 @@ def _learned_from(policy: Any, study: Study) -> bool:
 
 def _assignment(given: Any, study: Study) -> Ints:
     if isinstance(given, Policy):
-        codes, arms = (
-            given.assign(study.columns(given.inputs if given.width is None else study.features)),
-            given.arms,
-        )
+        codes, arms = given.assign(inputs_for(given, study)), given.arms
     elif _is_arm(given, study):
         return np.full(len(study), arm_index(given, study.arms))
     elif isinstance(given, str) or np.ndim(given) == 1:

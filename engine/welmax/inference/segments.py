@@ -8,6 +8,12 @@ import pandas as pd
 from welmax.arrays import Floats
 from welmax.inference.evidence import Evidence
 from welmax.policy.policy import Policy
+from welmax.study.study import Study
+
+
+def inputs_for(policy: Policy, study: Study) -> pd.DataFrame:
+    """The columns that a rule reads. One fitted on a bare array takes the study's features by position."""
+    return study.columns(policy.inputs if policy.width is None else study.features)
 
 
 def segment_table(policy: Policy, evidence: Evidence, values: Floats, change: Floats) -> pd.DataFrame | None:
@@ -18,8 +24,7 @@ def segment_table(policy: Policy, evidence: Evidence, values: Floats, change: Fl
     segments, study = policy.rule.segments(), evidence.study
     if not segments:
         return None
-    table = study.columns(policy.inputs if policy.width is None else study.features)
-    place = policy.locate(table)[evidence.scored.rows]
+    place = policy.locate(inputs_for(policy, study))[evidence.scored.rows]
     rows = []
     for index, segment in enumerate(segments):
         inside = np.flatnonzero(place == index)
