@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -12,3 +13,11 @@ def data_dir():
     if not os.environ.get("WELMAX_DATA_DIR"):
         pytest.skip("WELMAX_DATA_DIR is not set")
     return Path(os.environ["WELMAX_DATA_DIR"])
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    """pyplot's figures are global, and would show up in whichever test runs next."""
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")

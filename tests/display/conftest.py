@@ -1,5 +1,4 @@
 import pytest
-from matplotlib import pyplot
 
 from tests.display import studies
 
@@ -17,9 +16,3 @@ def marked_up():
 @pytest.fixture(scope="session")
 def budgeted():
     return studies.budgeted_result()
-
-
-@pytest.fixture(autouse=True)
-def _close_figures():
-    yield
-    pyplot.close("all")
