@@ -1,0 +1,11 @@
+"""The kinds of array that the solvers pass around."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+Bools = NDArray[np.bool_]
+
+Flag = NDArray[np.uint8]
+"""Its one entry is set from another thread when it is time to stop."""
