@@ -146,6 +146,13 @@ def test_confounding_is_removed_and_both_arms_are_predicted(known, rng):
     assert rmse(model.predict_outcomes(X), np.column_stack([untreated, untreated + 1])) < 0.2
 
 
+def test_one_propensity_for_all_agrees_with_a_nearly_constant_one(rng):
+    X, treated = rng.normal(size=(80, 2)), rng.random(80) < 0.3
+    y = X[:, 0] + treated * X[:, 1] + rng.normal(size=80)
+    constant, varying = (AMCCate().fit(X, y, treated, chance) for chance in (0.3, 0.3 + 1e-10 * X[:, 0]))
+    np.testing.assert_allclose(constant.predict_outcomes(X), varying.predict_outcomes(X), atol=1e-7)
+
+
 def test_a_product_is_found_when_it_is_there_and_seldom_otherwise(rng):
     X, noise = rng.uniform(-1, 1, (400, 6)), rng.normal(0, 0.5, 400)
     truth = 3 * X[:, 1] * X[:, 4]

@@ -6,7 +6,7 @@ import torch
 
 from welmax_amc.nature import Dice
 from welmax_amc.networks import ReferenceNetwork, Sample, ShrinkageNetwork, shipped_network
-from welmax_amc.networks.shrinkage import ridge
+from welmax_amc.networks.shrinkage import algebra, ridge
 from welmax_amc.networks.shrinkage.basis import SMOOTH, climb
 
 ROWS, FEATURES = 61, 5
@@ -113,6 +113,23 @@ def test_the_solve_is_a_weighted_ridge_regression():
         design.T * share @ design + penalty, design.T * share @ problem.outcome[0, 0].numpy()
     )
     np.testing.assert_allclose(solution.curves.at(problem.rows)[0, 0], design @ beta, atol=1e-5)
+
+
+@pytest.mark.parametrize("band", [1, 3, 7, 50])
+def test_the_banded_algebra_and_its_gradients(band, monkeypatch):
+    monkeypatch.setattr(algebra, "BAND", band)
+    dice = Dice(4, dtype=torch.float64)
+    design, right = dice.normal(2, 7, 12).requires_grad_(), dice.normal(2, 7).requires_grad_()
+
+    def solve(design, right):
+        return algebra.solve_with_variances(algebra.gram(design), right)
+
+    inverse = torch.linalg.inv(design @ design.mT)
+    torch.testing.assert_close(algebra.gram(design), design @ design.mT)
+    torch.testing.assert_close(
+        solve(design, right), ((inverse @ right[..., None])[..., 0], inverse.diagonal(dim1=1, dim2=2))
+    )
+    assert torch.autograd.gradcheck(solve, (design, right), fast_mode=True)
 
 
 def test_a_cate_network_starts_as_the_regression_network():

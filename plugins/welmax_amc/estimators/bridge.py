@@ -43,13 +43,13 @@ class Model:
             raise wm.InputError("The reference network estimates only the effect. Use predict.")
         return self._evaluate(self.fit.parts, X)
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def _evaluate(self, function: Callable[[Tensor], Tensor], X: Floats) -> Floats:
         chunks = _batch(self.products.appended(X)).split(QUERY_CELLS // X.shape[1], dim=1)
         return torch.cat([function(chunk)[0] for chunk in chunks], -1).numpy()
 
 
-@torch.no_grad()
+@torch.inference_mode()
 def fit_model(
     network: Network, X: Floats, y: Floats, products: Products, *, search: bool, **per_row: Floats
 ) -> Model:
@@ -63,9 +63,9 @@ def fit_model(
         loadings = np.vstack([loadings, per_row["treatment"] - per_row["propensity"]])
     residual = y - (loadings * model.parts(X)).sum(axis=0)
     found = products.extended(X, loadings * residual * per_row.get("weights", 1))
-    return (
-        model if found.pairs == products.pairs else fit_model(network, X, y, found, search=False, **per_row)
-    )
+    if found.pairs == products.pairs:
+        return model
+    return fit_model(network, X, y, found, search=False, **per_row)
 
 
 def outcome_range(y: Floats) -> tuple[float, float]:

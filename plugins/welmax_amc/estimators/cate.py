@@ -1,6 +1,5 @@
 """The conditional average treatment effect by a trained network."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -11,11 +10,9 @@ import welmax as wm
 from welmax_amc.estimators.bridge import fit_model, open_network, outcome_range
 from welmax_amc.estimators.inputs import Floats, per_row, query_data, training_data
 from welmax_amc.estimators.products import Products
-from welmax_amc.networks import Network, shipped_network
+from welmax_amc.estimators.propensity import estimated_propensity, known_propensity
+from welmax_amc.networks import Network
 from welmax_amc.networks.storage import FilePath
-
-OVERLAP = 0.1  # an estimated chance of either arm is at least this times the arm's overall share
-FEW_ROWS = 10  # up to this many, the propensity is taken as constant
 
 
 class AMCCate(BaseEstimator):  # type: ignore[misc]
@@ -63,24 +60,12 @@ class AMCCate(BaseEstimator):  # type: ignore[misc]
             )
         X, y, weights = X[used], y[used], weights[used] / weights.max()
 
-        # A known propensity is fitted too, because `predict_outcomes` needs it at new points.
-        target = treated if known is None else known
-        self.propensity_model_ = fit_model(
-            shipped_network("regression"),
-            X,
-            target,
-            Products.none(X),
-            search=self.interactions,
-            weights=weights,
-        )
         if known is None:
-            estimate = self.propensity_model_.predict(X)
-            self.propensity_range_ = _credible_range(estimate, np.average(treated, weights=weights))
-            chance = estimate.clip(*self.propensity_range_)
+            self.propensity_ = estimated_propensity(X, treated, weights, search=self.interactions)
         else:
-            self.propensity_range_, chance = (known.min(), known.max()), known
+            self.propensity_ = known_propensity(X, known, weights, search=self.interactions)
         # A product that drives the treatment may be a confounder, so the outcome's fit starts with it.
-        products = self.propensity_model_.products
+        products = self.propensity_.model.products if self.propensity_.model else Products.none(X)
         self.model_ = fit_model(
             network,
             X,
@@ -88,7 +73,7 @@ class AMCCate(BaseEstimator):  # type: ignore[misc]
             products,
             search=self.interactions,
             treatment=treated,
-            propensity=chance,
+            propensity=self.propensity_.fitted,
             weights=weights,
         )
         self.range_ = outcome_range(y)
@@ -104,7 +89,7 @@ class AMCCate(BaseEstimator):  # type: ignore[misc]
         """The expected outcome without the treatment and with it, as two columns."""
         X = query_data(self, X)
         mean, effect = self.model_.parts(X)
-        untreated = mean - self.propensity_model_.predict(X).clip(*self.propensity_range_) * effect
+        untreated = mean - self.propensity_.predict(X) * effect
         # Move both means into the outcome's range together, so that they still differ by the effect.
         low, high = self.range_
         effect = effect.clip(low - high, high - low)
@@ -115,17 +100,3 @@ class AMCCate(BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         return tags
-
-
-def _credible_range(estimate: Floats, share: float) -> tuple[float, float]:
-    """Bounds for an estimated propensity. With few rows they close in on the treated share.
-
-    A handful of rows is easily separated by chance, which would leave nothing to estimate the effect from.
-    """
-    if np.mean((estimate < OVERLAP * share) | (1 - estimate < OVERLAP * (1 - share))) > 0.5:
-        warnings.warn(
-            "The features all but decide the treatment, so the data says little about its effect.",
-            stacklevel=3,
-        )
-    overlap = min(1, max(OVERLAP, FEW_ROWS / len(estimate)))
-    return overlap * share, 1 - overlap * (1 - share)

@@ -39,11 +39,10 @@ def query_data(estimator: Any, X: ArrayLike) -> Floats:
 def per_row(values: ArrayLike, name: str, rows: int) -> Floats:
     """A number for each row, or one for them all."""
     try:
-        return _finite(np.broadcast_to(np.asarray(values, dtype=np.float64), rows), name)
-    except wm.InputError:
-        raise
+        numbers = np.broadcast_to(np.asarray(values, dtype=np.float64), rows)
     except (TypeError, ValueError) as error:
         raise wm.InputError(f"{name} must hold a number for each of the {rows:,} rows.") from error
+    return _finite(numbers, name)
 
 
 def shuffled_folds(folds: int, rows: int, random_state: int | None) -> Any:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -29,6 +30,23 @@ class Evidence:
     step: Tensor  # STEP_TESTS, segments, cells: how much worse a step fits here than in the best cell
 
 
+@dataclass(frozen=True)
+class ColumnTests:
+    """Each column given all the others, as if it alone had no penalty: (batch, parts, features, columns)."""
+
+    precision: Tensor
+    t: Tensor
+    freedom: Tensor  # the share of its estimate that the penalty leaves
+    excess: Tensor  # its squared estimate, over what the noise and its prior variance would explain
+
+    @classmethod
+    def of(cls, fit: Solution, rows: Tensor) -> Self:
+        precision = (1 / fit.variance - fit.penalty).clamp(min=0) + 1e-6 + 1e-5 * fit.penalty
+        t = fit.coefficient / fit.variance * (rows / (precision * fit.noise)).sqrt()
+        freedom = precision / (precision + fit.penalty)
+        return cls(precision, t, freedom, t.square() * (1 - freedom))
+
+
 class Examiner:
     """Turns each of a sample's successive fits into evidence."""
 
@@ -47,6 +65,7 @@ class Examiner:
         self.step_precision = ridge.open_cells[:, :, :, None] / (left * (1 - self.left_share) + 0.1)
 
         line = ridge.rows.smooth[:, None, :, 0]
+        # What never changes: how tied, skewed and heavy-tailed a feature is, and the size of the table.
         self.margins = [
             ridge.levels.to(line.dtype).reciprocal().sqrt(),
             (ridge.levels == 2).to(line.dtype),
@@ -60,73 +79,68 @@ class Examiner:
 
     def __call__(self, fit: Solution) -> Evidence:
         ridge = self.ridge
-        # A column's precision and t-value given all the others, as if it alone had no penalty.
-        precision = (1 / fit.variance - fit.penalty).clamp(min=0) + 1e-6 + 1e-5 * fit.penalty
-        t = fit.coefficient / fit.variance * (ridge.size / (precision * fit.noise)).sqrt()
-        freedom = precision / (precision + fit.penalty)
-        t_squared = t.square()
-        excess = t_squared * (1 - freedom)
-        surprise, strength = (excess + 0.1).log(), t_squared.log1p()
-        columns = [surprise / 2, strength / 2, fit.penalty.log() / 4, precision.log() / 4 + 0.5, freedom]
-        column = torch.stack(columns, -1) * ridge.active[..., None]
+        tests = ColumnTests.of(fit, ridge.size)
+        surprise, strength = (tests.excess + 0.1).log(), tests.t.square().log1p()
+        logs = [fit.penalty.log() / 4, tests.precision.log() / 4 + 0.5]
+        column = torch.stack([surprise / 2, strength / 2, *logs, tests.freedom], -1) * ridge.active[..., None]
 
         residual = ridge.residual(fit.curves)
-        squares = residual.square()
-        error = (ridge.weight * squares).sum(-1)[..., None, None] + 1e-6
-        kurtosis = (ridge.weight * squares.square()).sum(-1)[..., None, None] / error.square()
-        energy = excess * freedom
+        squares, sums = residual.square(), ridge.tally(residual)
+        steps = self._step_tests(fit, sums)
         feature = [
             column[..., :SMOOTH, :].flatten(-2),
             *self.margins,
+            *self._of_features(fit, tests, squares),
+        ]
+        segment = [column[..., SMOOTH:, :], self._of_segments(fit, tests, squares), _best_steps(steps)]
+        fits = torch.cat([steps, self._moved_ramp(fit, sums)[..., None, :, :]], -3)
+        return Evidence(
+            feature=torch.cat([values.expand(*surprise.shape[:3], -1) for values in feature], -1),
+            segment=torch.cat(segment, -1),
+            surprise=surprise,
+            strength=strength,
+            step=((fits.amax(-1, keepdim=True) - fits) / 4).log1p(),
+        )
+
+    def _of_features(self, fit: Solution, tests: ColumnTests, squares: Tensor) -> list[Tensor]:
+        """The noise's size and tails, and how much of the fit lies in a feature's polynomials and ramps."""
+        error = self._mean(squares) + 1e-6
+        kurtosis = self._mean(squares.square()) / error.square()
+        energy = tests.excess * tests.freedom
+        return [
             fit.noise.log() / 3 + 0.3,
             (error / fit.noise).log(),
             kurtosis.log1p() - 1.4,
-            freedom.sum((1, 2, 3), keepdim=True) / ridge.size,
+            tests.freedom.sum((1, 2, 3), keepdim=True) / self.ridge.size,
             *(
                 values[..., group].sum(-1, keepdim=True).log1p()
-                for values in (energy, freedom)
+                for values in (energy, tests.freedom)
                 for group in (slice(1, SMOOTH), slice(SMOOTH, None))
             ),
             (energy.sum(-1, keepdim=True) + 0.1).log() / 2,
         ]
 
-        sums = ridge.tally(residual)
-        steps = self._step_tests(fit, sums)
-        best = steps.amax(-1)
-        neighbours = torch.maximum(pad(best[..., 1:], (0, 1)), pad(best[..., :-1], (1, 0)))
-        ramp_t = t[..., SMOOTH:]
-        agreement = (ramp_t[..., 1:] * ramp_t[..., :-1] / 4).tanh()
-        local_error, local_count = (
+    def _of_segments(self, fit: Solution, tests: ColumnTests, squares: Tensor) -> Tensor:
+        """Whether a ramp runs the way of its neighbours, the noise and rows under it, its shape and place."""
+        ridge, segments = self.ridge, self.ridge.basis.segments
+        t = tests.t[..., SMOOTH:]
+        agreement = (t[..., 1:] * t[..., :-1] / 4).tanh()
+        error, count = (
             ridge.basis.by_segment(tally[..., 1:]).sum(-1) + 2
-            for tally in (ridge.tally(ridge.loading * squares) / error, ridge.counts)
+            for tally in (ridge.tally(ridge.loading * squares) / (self._mean(squares) + 1e-6), ridge.counts)
         )
-        per_segment = [
+        inputs = [
             pad(agreement, (0, 1)) + pad(agreement, (1, 0)),
-            (local_error / local_count).log(),
-            (local_count * ridge.basis.segments / (ridge.size + 2 * ridge.basis.segments)).log(),
+            (error / count).log(),
+            (count * segments / (ridge.size + 2 * segments)).log(),
             fit.shares.square().sum(-1),
             self.off_centre,
             ridge.active[..., SMOOTH:].to(t.dtype),
         ]
-        per_test = [
-            best.log1p() - 1,
-            steps.mean(-1).log1p() - 0.5,
-            (best.amax(-1, keepdim=True) - best).log1p() - 1,
-            (best - neighbours).asinh() / 2,
-        ]
-        segment = [
-            column[..., SMOOTH:, :],
-            torch.stack(torch.broadcast_tensors(*per_segment), -1),
-            torch.cat(per_test, -2).mT,
-        ]
-        fits = torch.cat([steps, self._moved_ramp(fit, sums)[..., None, :, :]], -3)
-        return Evidence(
-            torch.cat([values.expand(*t.shape[:3], -1) for values in feature], -1),
-            torch.cat(segment, -1),
-            surprise,
-            strength,
-            ((fits.amax(-1, keepdim=True) - fits) / 4).log1p(),
-        )
+        return torch.stack(torch.broadcast_tensors(*inputs), -1)
+
+    def _mean(self, per_row: Tensor) -> Tensor:
+        return (self.ridge.weight * per_row).sum(-1)[..., None, None]
 
     def _step_tests(self, fit: Solution, sums: Tensor) -> Tensor:
         """t² for a single step in each cell: first against the feature's whole curve, then its ramps."""
@@ -153,3 +167,16 @@ class Examiner:
             running.gather(-1, edge.expand(*running.shape[:3], -1, -1))[..., None] for edge in self.window
         )
         return self.ridge.basis.by_segment(running[..., 1:-1]) - start, end - start
+
+
+def _best_steps(steps: Tensor) -> Tensor:
+    """Each test's best step in a segment: alone, and against the feature's best and the neighbours'."""
+    best = steps.amax(-1)
+    neighbours = torch.maximum(pad(best[..., 1:], (0, 1)), pad(best[..., :-1], (1, 0)))
+    inputs = [
+        best.log1p() - 1,
+        steps.mean(-1).log1p() - 0.5,
+        (best.amax(-1, keepdim=True) - best).log1p() - 1,
+        (best - neighbours).asinh() / 2,
+    ]
+    return torch.cat(inputs, -2).mT

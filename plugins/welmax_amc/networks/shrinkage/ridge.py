@@ -4,15 +4,14 @@ A fit has one part for regression. For the CATE it has two, the mean outcome and
 effect's columns are multiplied by the treatment less its propensity. That multiplier is the part's loading.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import hardtanh, pad
 
 from welmax_amc.networks.interface import Sample, Scale
+from welmax_amc.networks.shrinkage.algebra import gram, solve_with_variances
 from welmax_amc.networks.shrinkage.basis import SMOOTH, Basis, Points, climb, smooth_functions
 
 MIN_PENALTY = 2e-5  # keeps single precision clear of singular systems
@@ -71,11 +70,19 @@ class Ridge:
         self.active = torch.cat([smooth, self.open_cells.any(-1) & (self.levels > 2)], -1)
         self.counts = self.tally(self.loading)
 
+        # The system's columns are each part's basis, then each part's intercept, then the outcome.
+        batch, parts, _ = loading.shape
+        in_use = pad(self.active.expand(-1, parts, -1, -1).flatten(1), (0, parts + 1), value=True)
+        # Dropping idle columns makes one-hot tables cheap, but finding them would stall a training device.
+        keep_all = batch > 1 or torch.is_grad_enabled() or in_use.all()
+        self.kept = slice(None) if keep_all else in_use[0].nonzero()[:, 0]
+        self.in_use = in_use[:, self.kept].to(loading.dtype)
+
         # The intercepts are free, so rough centres lose nothing and condition the system as well.
         even_ramps = self._ramps(climb(self.log_width.softmax(-1)))
         mass = self.counts[:, :1] / self.size
-        self.ramp_centre = (even_ramps @ mass[..., None]).squeeze(-1)
-        self.smooth_centre = self.rows.smooth.mean(-1)[:, None]
+        ramp_centre = (even_ramps @ mass[..., None]).squeeze(-1)
+        self.centre = torch.cat([self.rows.smooth.mean(-1)[:, None], ramp_centre], -1)
 
     def tally(self, values: Tensor) -> Tensor:
         """Each part's sums of loading × `values` along each feature's grid, counted in effective rows."""
@@ -86,27 +93,22 @@ class Ridge:
 
     def solve(self, log_variance: Tensor, shares: Tensor) -> Solution:
         """Fit with a prior variance of exp(`log_variance`) × noise / rows on every coefficient."""
-        batch, parts, features, columns = log_variance.shape
+        _, parts, features, columns = log_variance.shape
         penalty = (-log_variance).exp() + MIN_PENALTY
-        active = pad(self.active.expand(-1, parts, -1, -1).flatten(1), (0, parts + 1), value=True)
-        # Dropping idle columns makes one-hot tables cheap, but finding them would stall a training device.
-        kept = slice(None) if batch > 1 or torch.is_grad_enabled() else active[0].nonzero()[:, 0]
-        moments = self._moments(climb(shares), kept) * (active[:, kept, None] & active[:, None, kept])
         diagonal = pad(penalty.flatten(1), (0, parts + 1), value=MIN_PENALTY / 10)
-        inverse = _inverse(moments[:, :-1, :-1] + diagonal[:, kept][:, :-1].diag_embed())
-        solved = (inverse @ moments[:, :-1, -1:]).squeeze(-1)
-        noise = moments[:, -1, -1] - (solved * moments[:, :-1, -1]).sum(-1)
+        moments = self._moments(climb(shares))
+        moments.diagonal(dim1=1, dim2=2)[:, :-1].add_(diagonal[:, self.kept][:, :-1])
+        solved, variances = solve_with_variances(moments[:, :-1, :-1], moments[:, -1, :-1])
+        noise = moments[:, -1, -1] - (solved * moments[:, -1, :-1]).sum(-1)
 
+        # A dropped column has no coefficient, and keeps its prior variance.
         coefficient, variance = torch.zeros_like(diagonal), 1 / diagonal
-        coefficient[:, kept] = pad(solved, (0, 1))
-        variance = variance.clone()
-        variance[:, kept] = pad(inverse.diagonal(dim1=1, dim2=2), (0, 1))
+        coefficient[:, self.kept], variance[:, self.kept] = pad(solved, (0, 1)), pad(variances, (0, 1))
         count = parts * features * columns
         intercept = coefficient[:, count:-1, None]
         coefficient, variance = coefficient[:, :count].view_as(penalty), variance[:, :count].view_as(penalty)
-        centre = torch.cat([self.smooth_centre, self.ramp_centre], -1)
         curves = Curves(
-            intercept - (coefficient * centre).sum((2, 3))[..., None],
+            intercept - (coefficient * self.centre).sum((2, 3))[..., None],
             coefficient[..., :SMOOTH],
             climb(coefficient[..., SMOOTH:, None] * shares),
         )
@@ -116,57 +118,21 @@ class Ridge:
     def _ramps(self, height: Tensor) -> Tensor:
         """Every ramp's value, from the sum of them all: ramp k is the stretch between heights k and k + 1."""
         start = torch.arange(self.basis.segments, device=height.device, dtype=height.dtype)[:, None]
-        return torch.nn.functional.hardtanh(height[..., None, :] - start, 0, 1)
+        return hardtanh(height[..., None, :] - start, 0, 1)
 
-    def _moments(self, heights: Tensor, kept: slice | Tensor) -> Tensor:
-        """Weighted cross-products of the basis columns, then the intercepts, then the outcome."""
+    def _moments(self, heights: Tensor) -> Tensor:
+        """Weighted cross-products of the kept columns. An idle column's are zero."""
         root = self.weight.sqrt()
         loading, outcome = root * self.loading, root * self.outcome
         total = heights.new_zeros(())
         for start in range(0, outcome.shape[-1], CHUNK):
             chunk = slice(start, start + CHUNK)
             rows = self.rows[chunk]
-            ramps = self._ramps(rows.read(heights)) - self.ramp_centre[..., None]
-            smooth = (rows.smooth[:, None] - self.smooth_centre[..., None]).expand(
-                -1, ramps.shape[1], -1, -1, -1
-            )
-            columns = torch.cat([smooth, ramps], -2) * loading[:, :, None, None, chunk]
+            ramps = self._ramps(rows.read(heights))
+            smooth = rows.smooth[:, None].expand(-1, ramps.shape[1], -1, -1, -1)
+            # In place, since these are the largest tensors of a fit.
+            columns = torch.cat([smooth, ramps], -2).sub_(self.centre[..., None])
+            columns.mul_(loading[:, :, None, None, chunk])
             design = torch.cat([columns.flatten(1, 3), loading[..., chunk], outcome[..., chunk]], 1)
-            total = total + _gram(design[:, kept])
-        return total
-
-
-class _Gram(torch.autograd.Function):
-    """A Aᵀ, whose gradient takes one product where autograd would take two."""
-
-    @staticmethod
-    def forward(ctx: Any, matrix: Tensor) -> Tensor:
-        ctx.save_for_backward(matrix)
-        return matrix @ matrix.mT
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Any:
-        return (gradient + gradient.mT) @ ctx.saved_tensors[0]
-
-
-class _Inverse(torch.autograd.Function):
-    """The inverse of a positive definite matrix, without the error check that would stall a device."""
-
-    @staticmethod
-    def forward(ctx: Any, matrix: Tensor) -> Tensor:
-        identity = torch.eye(matrix.shape[-1], device=matrix.device, dtype=matrix.dtype)
-        root: Tensor = torch.linalg.solve_triangular(
-            torch.linalg.cholesky_ex(matrix).L, identity, upper=False
-        )
-        inverse = root.mT @ root
-        ctx.save_for_backward(inverse)
-        return inverse
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Any:
-        (inverse,) = ctx.saved_tensors
-        return -inverse @ gradient @ inverse
-
-
-_gram: Callable[[Tensor], Tensor] = _Gram.apply
-_inverse: Callable[[Tensor], Tensor] = _Inverse.apply
+            total = gram(design[:, self.kept]).add_(total)
+        return total.mul_(self.in_use[:, None]).mul_(self.in_use[..., None])
