@@ -37,7 +37,10 @@ def trained(network: Network, priors: list[Prior], settings: Settings, steps: in
 @torch.no_grad()
 def risks(network: Network, prior: Prior, batches: int) -> np.ndarray:
     """On the same noise for every network."""
-    draws = (draw_problems("regression", [prior], 32, ROWS, FEATURES, Dice(seed)) for seed in range(batches))
+    draws = (
+        draw_problems("regression", [prior], Dice(seed), each=32, rows=ROWS, features=FEATURES)
+        for seed in range(batches)
+    )
     return torch.cat([problems.risk(network) for problems in draws]).numpy()
 
 

@@ -1,14 +1,17 @@
 """`welmax amc`. Torch is imported only once a command runs."""
 
-import json
 import shlex
 import sys
+from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, get_args
 
 import typer
 
 from welmax_amc.choices import Architecture, Method, Task, require_torch
+
+if TYPE_CHECKING:
+    from welmax_amc.networks import Network
 
 app = typer.Typer(name="amc", help="Train and inspect the AMC networks.", no_args_is_help=True)
 
@@ -33,7 +36,7 @@ def train(
     ] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**32)] = 0,
 ) -> None:
-    """Train an estimator against Nature. Run the same command again to resume after an interruption."""
+    """Train an estimator against Nature. Ctrl-C saves a checkpoint, and the same command resumes from it."""
     require_torch()
     import torch
     from rich.console import Console
@@ -81,12 +84,26 @@ def show(
         Path | None, typer.Argument(help="A weights file.", show_default="the shipped ones")
     ] = None,
 ) -> None:
-    """Print how a network was trained, as JSON."""
+    """Say what a network is and how it was trained."""
     require_torch()
     from welmax_amc.networks import load_network, shipped_network
-    from welmax_amc.networks.storage import describe
 
-    networks = (
-        [load_network(weights)] if weights else [shipped_network("regression"), shipped_network("cate")]
-    )
-    typer.echo(json.dumps([describe(network) | network.provenance for network in networks], indent=2))
+    networks = [load_network(weights)] if weights else [shipped_network(task) for task in get_args(Task)]
+    typer.echo("\n\n".join(map(_summary, networks)))
+
+
+def _summary(network: "Network") -> str:
+    count = sum(parameter.numel() for parameter in network.parameters())
+    title = f"{network.task}: a {network.architecture} network of {count:,} parameters"
+    if not (run := network.provenance):
+        return f"{title}, with no record of training"
+    earlier, kinds = run["started_from"], Counter(prior.partition("(")[0] for prior in run["priors"])
+    facts = {
+        "Command": run["command"],
+        "Training": f"{run['steps']:,} steps of {run['method']}, batch {run['batch']}, seed {run['seed']}",
+        "Priors": ", ".join(f"{number} {kind}" for kind, number in kinds.items()),
+        "Time": f"{run['seconds'] / 60:.1f} minutes, {run['cpu_seconds'] / 60:.1f} of CPU time",
+        "Hardware": f"{run['hardware']}, torch {run['torch']}",
+        "Start": earlier and f"weights that had {earlier['steps']:,} steps",
+    }
+    return "\n".join([title, *(f"  {name:<10}{fact}" for name, fact in facts.items() if fact)])

@@ -57,7 +57,8 @@ def test_natures_gradient_matches_finite_differences(task, kind, architecture):
     )
 
     def risk():
-        return draw_problems(task, [prior], 4, 30, 3, Dice(5, dtype=torch.float64)).risk(network).mean()
+        dice = Dice(5, dtype=torch.float64)
+        return draw_problems(task, [prior], dice, each=4, rows=30, features=3).risk(network).mean()
 
     parameters = list(prior.parameters())
     direction = [torch.randn_like(parameter) for parameter in parameters]
@@ -91,7 +92,7 @@ def test_the_noise_is_standard():
 
 @torch.no_grad()
 def test_the_cate_truth_is_what_a_randomised_comparison_finds():
-    problems = draw_problems("cate", default_priors()[:1], 120, 2000, 2, Dice(0))
+    problems = draw_problems("cate", default_priors()[:1], Dice(0), each=120, rows=2000, features=2)
     sample = problems.sample
     randomised = problems.efficiency_bound == 4
     treated, untreated = (

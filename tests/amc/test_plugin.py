@@ -1,4 +1,3 @@
-import json
 import subprocess
 import sys
 
@@ -10,6 +9,7 @@ from typer.testing import CliRunner
 import welmax as wm
 from welmax_amc.commands import app
 from welmax_amc.learner import AMCLearner
+from welmax_amc.networks import ShrinkageNetwork, save_network
 
 
 def test_without_torch_the_plugin_loads_and_says_what_to_install():
@@ -73,5 +73,14 @@ def test_the_command_trains_and_shows(tmp_path, monkeypatch):
         app, ["train", "--out", second, "--steps", "1", "--task", "cate", "--start-from", first]
     )
     assert "100%: step 1" in result.stderr
-    (record,) = json.loads(runner.invoke(app, ["show", second]).stdout)
-    assert (record["task"], record["steps"], record["started_from"]["seed"]) == ("cate", 1, 3)
+    summary = runner.invoke(app, ["show", second]).stdout
+    assert summary.startswith("cate: a shrinkage network of 210,839 parameters")
+    assert "1 steps of descent-ascent, batch 18, seed 0" in summary
+    assert "4 SparseLinear, 3 BoundedAdditive, 2 Sum" in summary
+    assert "weights that had 1 steps" in summary
+
+
+def test_show_takes_the_shipped_networks_and_an_untrained_one(tmp_path):
+    assert CliRunner().invoke(app, ["show"]).stdout.count("welmax amc train --task") == 2
+    save_network(ShrinkageNetwork("regression", blocks=1, width=8), tmp_path / "new")
+    assert "no record of training" in CliRunner().invoke(app, ["show", str(tmp_path / "new")]).stdout

@@ -1,4 +1,5 @@
 import json
+import signal
 
 import numpy as np
 import pytest
@@ -34,7 +35,10 @@ def quick(method="descent-ascent", **changes):
 
 @torch.no_grad()
 def risk(network, prior):
-    return float(draw_problems(network.task, [prior], 100, *SHAPE[:2], Dice(9)).risk(network).mean())
+    problems = draw_problems(
+        network.task, [prior], Dice(9), each=100, rows=SHAPE.rows, features=SHAPE.features
+    )
+    return float(problems.risk(network).mean())
 
 
 def flat(module):
@@ -61,6 +65,16 @@ def test_a_fresh_adversary_raises_the_risk_and_leaves_the_network_alone():
     assert torch.equal(flat(network), before)
 
 
+def test_the_adversary_takes_a_weights_file_and_needs_something_to_move(tmp_path):
+    network, prior = tiny(), SparseLinear()
+    save_network(network, tmp_path / "weights")
+    from_file, from_object = (worst_case(n, prior, SHAPE, steps=2) for n in (tmp_path / "weights", network))
+    assert torch.equal(flat(from_file), flat(from_object))
+    assert not torch.equal(flat(from_file), flat(prior))
+    with pytest.raises(wm.InputError, match="This prior has no parameters"):
+        worst_case(network, Parabola(), SHAPE)
+
+
 def test_fictitious_play_settles_on_the_harder_prior():
     game = Game(tiny(), [SparseLinear(0.1), BoundedAdditive(40)], quick("fictitious-play"), CPU)
     for number in range(10):
@@ -68,8 +82,8 @@ def test_fictitious_play_settles_on_the_harder_prior():
     assert game.replies.tolist() == [[1, 11]]
 
 
-class HostReads(TorchDispatchMode):
-    """Records the operations that would make a CUDA device and the host wait for each other."""
+class DeviceFaults(TorchDispatchMode):
+    """Records the operations that would stall a CUDA device, or give a double or a tensor on another one."""
 
     WAITING = ("_local_scalar_dense", "nonzero", "masked_select", "unique", "check_errors", "equal")
 
@@ -82,9 +96,12 @@ class HostReads(TorchDispatchMode):
         masked = name.startswith(("index.", "index_put")) and any(
             i is not None and i.dtype == torch.bool for i in args[1]
         )
-        if masked or any(word in name for word in self.WAITING):
+        result = operation(*args, **(kwargs or {}))
+        # A scalar can be on the host, and in any precision, at no cost.
+        stray = torch.is_tensor(result) and result.dim() and (result.is_meta or result.dtype == torch.float64)
+        if masked or stray or any(word in name for word in self.WAITING):
             self.seen.add(name)
-        return operation(*args, **(kwargs or {}))
+        return result
 
 
 @pytest.mark.parametrize(
@@ -95,16 +112,17 @@ class HostReads(TorchDispatchMode):
         (ReferenceNetwork("cate", width=8, depth=1), "fictitious-play"),
     ],
 )
-def test_a_step_reads_nothing_back_from_the_device(network, method):
+def test_a_step_stays_on_its_device_and_reads_nothing_back(network, method):
     game = Game(network, default_priors(), quick(method), CPU)
-    with HostReads() as reads:
+    # With another default device, a tensor that is not told the game's device lands on that one.
+    with torch.device("meta"), DeviceFaults() as faults:
         found = game.step(0, 0.5)
-        assert not reads.seen
+        assert not faults.seen
         assert float(found) > 0
-        assert reads.seen
+        assert faults.seen
 
 
-def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
+def test_a_killed_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
     monkeypatch.setattr(run, "CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(run, "REPORT_STEPS", 3)
     options = {"steps": 8, "priors": [SparseLinear()], "settings": quick(fixed_share=0.3)}
@@ -122,6 +140,36 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
     assert [progress.step for progress in reports] == [6, 8]
     assert torch.equal(flat(load_network(tmp_path / "cut")), flat(whole))
     assert sorted(path.name for path in tmp_path.iterdir()) == ["cut", "whole"]
+
+
+@pytest.fixture
+def ctrl_c():
+    """A test runner may have started with the signal ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield lambda: signal.raise_signal(signal.SIGINT)
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.parametrize(("presses", "saved_step"), [(1, 3), (2, 0)])
+def test_ctrl_c_saves_whole_steps_only(presses, saved_step, ctrl_c, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(run, "CHECKPOINT_SECONDS", np.inf)
+    options = {"steps": 4, "priors": [SparseLinear()], "settings": quick()}
+    whole, play = train(tiny(), tmp_path / "whole", **options), Game.play
+
+    def interrupted(game, *arguments):
+        found = play(game, *arguments)
+        for _ in range(presses if game.visits.sum() == 3 else 0):
+            ctrl_c()
+        return found
+
+    monkeypatch.setattr(Game, "play", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        train(tiny(), tmp_path / "cut", **options)
+    monkeypatch.setattr(Game, "play", play)
+    assert ("Run the same command again" in caplog.text) == (presses == 1)
+    assert torch.equal(flat(train(tiny(), tmp_path / "cut", **options)), flat(whole))
+    assert f"Resuming from {tmp_path / 'cut.checkpoint'} at step {saved_step}," in caplog.text
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
 class Parabola(Prior):

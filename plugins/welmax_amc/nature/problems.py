@@ -30,7 +30,7 @@ class Problems:
 
 
 def draw_problems(
-    task: Task, priors: Sequence[Prior], each: int, rows: int, features: int, dice: Dice, turn: int = 0
+    task: Task, priors: Sequence[Prior], dice: Dice, *, each: int, rows: int, features: int, turn: int = 0
 ) -> Problems:
     """`each` data sets from every prior, in order. A CATE's baseline is from the prior `turn` places on."""
     x = draw_covariates(each * len(priors), rows, QUERIES, features, dice)

@@ -28,7 +28,7 @@ SOFTENING = 5.0  # a risk counts less than linearly once it is this many times i
 class Round:
     """A step's table size, and whether Nature's moves apply."""
 
-    shape: int
+    shape: int  # its place among the settings' shapes
     rows: int
     features: int
     adversarial: bool
@@ -62,7 +62,7 @@ class Game(nn.Module):
         self.to(device, torch.float32)
 
         self.descent = torch.optim.AdamW(
-            self.network.parameters(), betas=(0.9, 0.98), weight_decay=0.02, fused=True
+            self.network.parameters(), settings.rate, betas=(0.9, 0.98), weight_decay=0.02, fused=True
         )
         self.optimisers: list[torch.optim.Optimizer] = [self.descent]
         if settings.method not in ("fixed-prior", "fictitious-play"):
@@ -72,13 +72,14 @@ class Game(nn.Module):
                     'or "fictitious-play" to find their hardest mixture.'
                 )
             self.ascent = torch.optim.Adam(
-                self.nature.parameters(), betas=(0.5, 0.99), maximize=True, fused=True
+                self.nature.parameters(), settings.nature_rate, betas=(0.5, 0.99), maximize=True, fused=True
             )
             self.optimisers.append(self.ascent)
 
     def step(self, number: int, progress: float) -> Tensor:
         """Play step `number`, `progress` of the way through the run. Returns the mean standardised risk."""
         settings = self.settings
+        # The rates climb for 30 steps, and fall over the last 70% of the run.
         pace = min(1, (number + 1) / 30) * min(1, 0.02 + (1 - progress) / 0.7)
         for optimiser, rate in zip(self.optimisers, (settings.rate, settings.nature_rate), strict=False):
             optimiser.param_groups[0]["lr"] = pace * rate
@@ -121,10 +122,13 @@ class Game(nn.Module):
         """One backward pass serves every mover, since Nature's optimiser climbs the same loss."""
         priors = cast(list[Prior], list(self.nature if round_.adversarial else self.fixed))
         task = self.network.task
+        # Wide tables get fewer data sets, to keep the steps about equally costly.
         crowding = math.ceil(round_.features * (2 if task == "cate" else 1) / 16)
         each = max(1, self.batch // (len(priors) * crowding))
         dice = Dice(round_.seed + extra, self.device)
-        problems = draw_problems(task, priors, each, round_.rows, round_.features, dice, turn=round_.seed)
+        problems = draw_problems(
+            task, priors, dice, each=each, rows=round_.rows, features=round_.features, turn=round_.seed
+        )
         risks = problems.risk(self.network).view(len(priors), each)
 
         groups = [[p for p in mover.param_groups[0]["params"] if p.requires_grad] for mover in movers]

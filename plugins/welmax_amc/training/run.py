@@ -1,22 +1,25 @@
 """A training run: a budget, checkpoints, and a record of what was done."""
 
 import json
+import logging
 import math
 import platform
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 import torch
 
 import welmax as wm
 from welmax_amc.nature import Prior, default_priors
 from welmax_amc.networks import Network, save_network
-from welmax_amc.networks.storage import FilePath, describe, read_tensors, write_tensors
+from welmax_amc.networks.storage import FilePath, describe
+from welmax_amc.training.checkpoint import Checkpoint, Spent, deferred_interrupt
 from welmax_amc.training.game import Game
 from welmax_amc.training.settings import Settings
+
+log = logging.getLogger("welmax")
 
 CHECKPOINT_SECONDS = 30.0
 REPORT_STEPS = 20  # reading the risk waits for the device, so it is done seldom
@@ -29,6 +32,21 @@ class Progress:
     """The share of the budget that is spent."""
     risk: float
     """The mean standardised risk since the last report."""
+
+
+@dataclass(frozen=True)
+class Budget:
+    minutes: float | None
+    steps: int | None
+
+    def __post_init__(self) -> None:
+        limits = [limit for limit in (self.minutes, self.steps) if limit is not None]
+        if not limits or not all(0 < limit < math.inf for limit in limits):
+            raise wm.InputError("Give the training a positive budget of minutes, of steps, or of both.")
+
+    def share(self, spent: Spent) -> float:
+        shares = spent.steps / (self.steps or math.inf), spent.seconds / 60 / (self.minutes or math.inf)
+        return min(1, max(shares))
 
 
 def train(
@@ -47,9 +65,7 @@ def train(
 
     `out` must not exist yet. A checkpoint lies beside it until the run ends, and the same call resumes from it.
     """
-    budgets = [budget for budget in (minutes, steps) if budget is not None]
-    if not budgets or not all(0 < budget < math.inf for budget in budgets):
-        raise wm.InputError("Give the training a positive budget of minutes, of steps, or of both.")
+    budget = Budget(minutes, steps)
     out = Path(out).expanduser()
     if out.exists():
         raise wm.InputError(f"{out} exists already, and training would replace it. Name a new file.")
@@ -60,57 +76,58 @@ def train(
         "settings": repr(game.settings),
         "starting weights": json.dumps(network.provenance),
     }
-    checkpoint = out.with_name(out.name + ".checkpoint")
-    spent = (
-        _resume(game, checkpoint, plan)
-        if checkpoint.exists()
-        else {"steps": 0, "seconds": 0, "cpu_seconds": 0}
-    )
-
-    began, cpu_began = time.monotonic() - spent["seconds"], time.process_time() - spent["cpu_seconds"]
-    step, saved = spent["steps"], -math.inf
-    risks: list[torch.Tensor] = []
-    while True:
-        now = time.monotonic()
-        spent = {"steps": step, "seconds": now - began, "cpu_seconds": time.process_time() - cpu_began}
-        done = min(1, max(step / (steps or math.inf), spent["seconds"] / 60 / (minutes or math.inf)))
-        if now - saved >= CHECKPOINT_SECONDS:
-            write_tensors(checkpoint, "checkpoint", game.snapshot(), {"plan": plan, "spent": spent})
-            saved = now
-        if risks and (len(risks) == REPORT_STEPS or done == 1):
-            if report:
-                report(Progress(step, done, float(torch.stack(risks).mean())))
-            risks.clear()
-        if done == 1:
-            break
-        risks.append(game.step(step, done))
-        step += 1
+    checkpoint = Checkpoint(out.with_name(out.name + ".checkpoint"), plan)
+    spent = _play(game, budget, checkpoint, report)
 
     trained = game.average.cpu()
     trained.provenance = {
         "command": command,
         "hardware": _hardware(game.device),
         "torch": str(torch.__version__),
-        **{name: round(value, 1) for name, value in spent.items()},
+        **{name: round(value, 1) for name, value in asdict(spent).items()},
         **asdict(game.settings),
         "batch": game.batch,
         "priors": plan["priors"],
         "started_from": network.provenance or None,
     }
     save_network(trained, out)
-    checkpoint.unlink(missing_ok=True)
+    checkpoint.path.unlink(missing_ok=True)
     return trained
 
 
-def _resume(game: Game, checkpoint: Path, plan: dict[str, Any]) -> Any:
-    tensors, record = read_tensors(checkpoint, "checkpoint")
-    if differences := [name for name in plan if record["plan"][name] != plan[name]]:
-        raise wm.InputError(
-            f"{checkpoint} is from a run that differs in its {' and '.join(differences)}. "
-            "Repeat that run's options to resume it, or delete the file to start afresh."
+def _play(
+    game: Game, budget: Budget, checkpoint: Checkpoint, report: Callable[[Progress], None] | None
+) -> Spent:
+    spent = Spent()
+    if checkpoint.path.exists():
+        spent = checkpoint.restore(game)
+        log.warning(
+            f"Resuming from {checkpoint.path} at step {spent.steps:,}, "
+            f"with {budget.share(spent):.0%} of the budget spent."
         )
-    game.restore(tensors)
-    return record["spent"]
+    checkpoint.save(game, spent)  # an unwritable folder is refused before any training
+    began, cpu_began = time.monotonic() - spent.seconds, time.process_time() - spent.cpu_seconds
+    saved = spent
+    risks: list[torch.Tensor] = []
+    with deferred_interrupt() as interrupt:
+        while budget.share(spent) < 1:
+            if interrupt.is_set():
+                checkpoint.save(game, spent)
+                log.warning(
+                    f"Stopped at step {spent.steps:,} and saved {checkpoint.path}. "
+                    "Run the same command again to resume."
+                )
+                raise KeyboardInterrupt
+            risks.append(game.step(spent.steps, budget.share(spent)))
+            spent = Spent(spent.steps + 1, time.monotonic() - began, time.process_time() - cpu_began)
+            if spent.seconds - saved.seconds >= CHECKPOINT_SECONDS:
+                checkpoint.save(game, spent)
+                saved = spent
+            if len(risks) == REPORT_STEPS or budget.share(spent) == 1:
+                if report:
+                    report(Progress(spent.steps, budget.share(spent), float(torch.stack(risks).mean())))
+                risks.clear()
+    return spent
 
 
 def _summary(prior: Prior) -> str:
