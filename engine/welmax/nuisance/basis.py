@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from welmax.arrays import Floats, Ints
+from welmax.arrays import Floats, Ints, Singles, blocks
 
 MOST_CURVES = 200
 MOST_INTERACTING = 12
@@ -57,17 +57,24 @@ class Basis:
         curves = wanted - len(self._knots)
         return set(self._waves[curves[(curves >= 0) & (curves < len(self._waves))], 0].tolist())
 
-    def terms(self, X: Floats, ranks: Floats, wanted: Ints | None = None) -> Floats:
-        """People × terms, all of them or the wanted ones in rising order."""
+    def terms(self, X: Floats, ranks: Floats, wanted: Ints | None = None) -> Singles:
+        """Terms × people, all of them or the wanted ones in rising order."""
         wanted = np.arange(len(self.hurdles)) if wanted is None else wanted
         p, curves = X.shape[1], len(self._waves)
         waves = self._waves[wanted[(wanted >= p) & (wanted < p + curves)] - p]
         pairs = self._pairs[wanted[wanted >= p + curves] - p - curves]
-        lines = self._lines(X).T.astype(np.float32, order="C")
-        tamed = np.clip(lines, -3, 3)
-        angles = ranks.T.astype(np.float32)[waves[:, 0]] * (np.pi * waves[:, 1:]).astype(np.float32)
-        parts = [lines[wanted[wanted < p]], 1.5 * np.cos(angles), tamed[pairs[:, 0]] * tamed[pairs[:, 1]]]
-        return np.concatenate(parts, dtype=np.float64).T
+        terms = np.empty((len(wanted), len(X)), dtype=np.float32)
+        straight, bent, products = np.split(terms, [np.sum(wanted < p), len(wanted) - len(pairs)])
+        for block in blocks(len(X)):
+            lines = self._lines(X[block]).T.astype(np.float32, order="C")
+            tamed = np.clip(lines, -3, 3)
+            angles = ranks[block].T.astype(np.float32)[waves[:, 0]] * (np.pi * waves[:, 1:]).astype(
+                np.float32
+            )
+            straight[:, block] = lines[wanted[wanted < p]]
+            bent[:, block] = 1.5 * np.cos(angles)
+            products[:, block] = tamed[pairs[:, 0]] * tamed[pairs[:, 1]]
+        return terms
 
     def _lines(self, X: Floats) -> Floats:
         # A line runs on past the training range, but only by one standard deviation.

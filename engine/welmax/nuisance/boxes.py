@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
-from welmax.arrays import Floats
+from welmax.arrays import Floats, Singles
 
 LEAVES = 6
 MOST_ROWS = 3_000
@@ -19,12 +19,12 @@ class Boxes:
         self.hurdles = np.full(self._tree.node_count - 1, HURDLE)
         self.columns = {int(j) for j in self._tree.feature if j >= 0}
 
-    def terms(self, ranks: Floats) -> Floats:
-        """People × boxes: 1 inside, 0 outside."""
+    def terms(self, ranks: Floats) -> Singles:
+        """Boxes × people: 1 inside, 0 outside."""
         tree = self._tree
         inside = np.ones((tree.node_count, len(ranks)), dtype=np.bool_)
         for node in np.flatnonzero(tree.children_left > 0):  # parents come before their children
             left = ranks[:, tree.feature[node]] <= tree.threshold[node]
             inside[tree.children_left[node]] = inside[node] & left
             inside[tree.children_right[node]] = inside[node] & ~left
-        return inside[1:].T.astype(np.float64)
+        return inside[1:].astype(np.float32)

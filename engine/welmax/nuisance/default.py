@@ -12,7 +12,7 @@ from welmax.lots import draw_lots
 from welmax.nuisance.basis import Basis
 from welmax.nuisance.boosting import boost
 from welmax.nuisance.boxes import Boxes
-from welmax.nuisance.lasso import Lasso
+from welmax.nuisance.lasso import Lasso, combine
 from welmax.study.observations import Observations
 
 Predictor = Callable[[Floats], Floats]
@@ -33,21 +33,24 @@ def fit_means(data: Observations, arms: int) -> Predictor:
     basis = Basis(data.X, targets)
     ranks = basis.ranks(data.X)
     boxes = Boxes(ranks, targets)
-    with_arms = np.vstack([basis.terms(data.X, ranks).T, boxes.terms(ranks).T, indicators[:, 1:].T]).T
+    with_arms = np.vstack(
+        [basis.terms(data.X, ranks), boxes.terms(ranks), indicators[:, 1:].T], dtype=np.float32
+    )
     hurdles = np.concatenate([basis.hurdles, boxes.hurdles, np.full(arms - 1, 0.1)])
     smooth, count = len(basis.hurdles), len(hurdles) - (arms - 1)
-    terms = with_arms[:, :count]
+    terms = with_arms[:count]
 
     shared = Lasso(with_arms, hurdles, data.weights, data.clusters).fit(data.y)
     slopes, intercepts = np.tile(shared.slopes[:count, None], arms), np.full(arms, shared.intercept)
-    residuals = data.y - shared.intercept - terms @ shared.slopes[:count]
+    residuals = data.y - shared.intercept - combine(shared.slopes[:count], terms)
     for arm in range(arms if arms > 1 else 0):
         rows = np.flatnonzero(data.assigned == arm)
         clusters = None if data.clusters is None else data.clusters[rows]
-        own = Lasso(terms[rows], hurdles[:count], data.weights[rows], clusters).fit(residuals[rows])
+        theirs = terms.take(rows, axis=1)
+        own = Lasso(theirs, hurdles[:count], data.weights[rows], clusters).fit(residuals[rows])
         slopes[:, arm] += own.slopes
         intercepts[arm] += own.intercept
-        residuals[rows] -= own.intercept + terms[rows] @ own.slopes
+        residuals[rows] -= own.intercept + combine(own.slopes, theirs)
 
     rest = boost(np.hstack([ranks, indicators[:, 1:]]), residuals, data.weights, data.units())
     used = np.flatnonzero(slopes[:smooth].any(axis=1))
@@ -55,7 +58,9 @@ def fit_means(data: Observations, arms: int) -> Predictor:
 
     def predict(X: Floats) -> Floats:
         ranks = basis.ranks(X, ranked)
-        means = intercepts + basis.terms(X, ranks, used) @ slopes[used] + boxes.terms(ranks) @ slopes[smooth:]
+        means = (
+            intercepts + basis.terms(X, ranks, used).T @ slopes[used] + boxes.terms(ranks).T @ slopes[smooth:]
+        )
         for arm, indicator in enumerate(np.eye(arms)[:, 1:] if rest.rounds else ()):
             means[:, arm] += rest(np.hstack([ranks, np.tile(indicator, (len(X), 1))]))
         return np.asarray(means)
@@ -82,12 +87,12 @@ def fit_chances(data: Observations, arms: int) -> Predictor:
     if len(used):
         logit = LogisticRegression(max_iter=2_000)
         logit.fit(
-            terms[:, used] * trust[used], data.assigned, sample_weight=data.weights / data.weights.mean()
+            terms[used].T * trust[used], data.assigned, sample_weight=data.weights / data.weights.mean()
         )
         intercepts = np.zeros(arms)
         slopes[:, free], intercepts[free] = (logit.coef_ * trust[used]).T, logit.intercept_
 
-    chances = softmax(intercepts + terms[:, used] @ slopes, axis=1)
+    chances = softmax(intercepts + terms[used].T @ slopes, axis=1)
     curvature = np.maximum(chances * (1 - chances), 0.05 * shares * (1 - shares))
     steps = (indicators - chances) / curvature
     boosted = free if len(data) >= FEWEST_PER_BOOSTED_ARM * arms else ()
@@ -98,7 +103,7 @@ def fit_chances(data: Observations, arms: int) -> Predictor:
 
     def predict(X: Floats) -> Floats:
         ranks = basis.ranks(X, ranked)
-        logits = intercepts + basis.terms(X, ranks, used) @ slopes
+        logits = intercepts + basis.terms(X, ranks, used).T @ slopes
         for arm, step in rest.items():
             logits[:, arm] += step(ranks) * (1 if arms == 2 else 1 - shares[arm])
         return np.asarray(softmax(logits, axis=1))

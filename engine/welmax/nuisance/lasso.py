@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn import config_context
 from sklearn.linear_model import lasso_path
 
-from welmax.arrays import Floats, Ints, blocks
+from welmax.arrays import Floats, Ints, Singles, blocks
 
 PASSES = 3
 RIDGE = 1e-4
@@ -20,20 +20,24 @@ class Line:
 
 
 class Lasso:
-    """Holds one set of rows, to fit any number of targets on them."""
+    """Holds one set of rows, to fit any number of targets on them.
 
-    def __init__(self, terms: Floats, hurdles: Floats, weights: Floats, clusters: Ints | None) -> None:
+    Terms, targets and residuals are centred and scaled by the root of each row's share, so that plain sums
+    of products are covariances. Single precision errs far less than the ridge adds.
+    """
+
+    def __init__(self, terms: Singles, hurdles: Floats, weights: Floats, clusters: Ints | None) -> None:
+        """`terms` is terms × people."""
         self._shares = weights / weights.sum()
-        self._means = self._shares @ terms
-        self._terms = terms
-        self._gram = np.zeros((terms.shape[1],) * 2)
-        self._squares = np.empty(terms.shape, dtype=np.float32, order="F")
-        for block in blocks(len(terms)):
-            # Single precision within a block errs far less than the ridge below adds.
-            scaled = (terms[block] - self._means).astype(np.float32)
-            scaled *= np.sqrt(self._shares[block, None], dtype=np.float32)
-            self._gram += scaled.T @ scaled
-            self._squares[block] = np.square(scaled, out=scaled)
+        self._roots = np.sqrt(self._shares)
+        shares = self._shares.astype(np.float32)
+        self._means = np.sum([terms[:, block] @ shares[block] for block in blocks(len(shares))], axis=0)
+        self._terms = terms - self._means[:, None]
+        self._terms *= self._roots.astype(np.float32)
+        self._squares = np.square(self._terms)
+        self._gram = np.zeros((len(terms), len(terms)))
+        for block in blocks(len(shares)):
+            self._gram += self._terms[:, block] @ self._terms[:, block].T
         self._variances = np.diag(self._gram).copy()
         # A trace of ridge keeps duplicate and constant terms harmless.
         self._gram[np.diag_indices_from(self._gram)] += RIDGE * self._variances + 1e-9
@@ -46,29 +50,27 @@ class Lasso:
         slopes = np.zeros(len(self._gram))
         if spread <= 1e-12 * abs(mean) or len(y) < 8:
             return Line(mean, slopes)
-        target = (y - mean) / spread
-        moments = (self._shares * target) @ self._terms
-        residuals = target
+        target = ((y - mean) / spread * self._roots).astype(np.float32)
+        moments = (self._terms @ target).astype(np.float64)
         for _ in range(PASSES):
+            residuals = target - combine(slopes, self._terms)
             penalties = self._hurdles * self._errors(residuals, int(np.count_nonzero(slopes)))
             # Terms that proved large are shrunk less in the next pass.
             penalties *= penalties / (penalties + np.abs(slopes) * self._variances)
             slopes = self._solve(moments, penalties, slopes)
             if not slopes.any():
                 break
-            residuals = target - self._terms @ slopes + self._means @ slopes
         return Line(mean - spread * float(self._means @ slopes), spread * slopes)
 
     def _errors(self, residuals: Floats, fitted: int) -> Floats:
         """The standard error of each term's covariance with the residuals."""
-        n, weighted = len(residuals), self._shares * residuals
-        variance = ((weighted * residuals).astype(np.float32) @ self._squares).astype(np.float64)
+        n, squares = len(residuals), np.square(residuals)
+        variance = (self._squares @ squares.astype(np.float32)).astype(np.float64)
         if self._clusters is not None:
-            summing = sparse.csr_array((weighted, (self._clusters, np.arange(n))))
-            by_cluster = summing @ self._terms - np.outer(summing.sum(axis=1), self._means)
-            variance = np.maximum(variance, np.square(by_cluster).sum(axis=0))
+            summing = sparse.csr_array((residuals, (self._clusters, np.arange(n))))
+            variance = np.maximum(variance, np.square(summing @ self._terms.T).sum(axis=0))
         # The robust formula is too hopeful for a term that few rows carry.
-        variance = np.maximum(variance, 0.5 * (weighted @ weighted) * self._variances)
+        variance = np.maximum(variance, 0.5 * (self._shares @ squares) * self._variances)
         return np.asarray(np.sqrt(variance * n / max(1, n - 2 * fitted)) + 1e-7)
 
     def _solve(self, moments: Floats, penalties: Floats, start: Floats) -> Floats:
@@ -88,3 +90,9 @@ class Lasso:
                 tol=1e-4,
             )
         return np.asarray(path[:, 0] / penalties)
+
+
+def combine(slopes: Floats, terms: Singles) -> Floats:
+    """Each person's sum of terms times slopes, most of which are 0."""
+    used = np.flatnonzero(slopes)
+    return np.asarray(slopes[used] @ terms[used])
