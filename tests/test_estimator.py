@@ -92,3 +92,14 @@ def test_bad_input():
         learner().fit(X, y[1:])
     with pytest.raises(wm.InputError, match="offer"):
         learner().fit(X.drop(columns="offer"), y)
+
+
+def test_the_fields_of_a_class_or_constraint_can_be_searched():
+    given = learner(classes=wm.Tree(depth=2), constraints=wm.Budget(share=0.1))
+    search = GridSearchCV(given, {"classes__depth": [1], "constraints__share": [0.1, 0.5]}, cv=2)
+    best = search.fit(*trial()).best_estimator_
+    assert (best.classes, best.constraints) == (wm.Tree(depth=1), wm.Budget(share=0.5))
+    with pytest.raises(wm.InputError, match="Did you mean 'depth'"):
+        given.set_params(classes__dept=1)
+    with pytest.raises(wm.InputError, match="needs selection to be a single one"):
+        given.set_params(selection__folds=3)

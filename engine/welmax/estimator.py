@@ -1,6 +1,7 @@
 """`learn` as a scikit-learn estimator."""
 
 from collections.abc import Sequence
+from dataclasses import fields, is_dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from welmax.arrays import Label
 from welmax.data.headers import positions
 from welmax.data.per_arm import PerArm, columns_in
 from welmax.data.table import as_frame, is_bare_array
-from welmax.errors import InputError
+from welmax.errors import InputError, unknown
 from welmax.inference.evaluate import evaluate
 from welmax.learning.candidates import Classes
 from welmax.learning.learn import learn
@@ -38,6 +39,7 @@ ROLES = [
 ]
 SCORING = ["folds", "outcome_model", "propensity_model", "n_jobs", "random_state"]
 LEARNING = ["classes", "constraints", "selection", "test_size", "time_limit"]
+FROZEN = ["classes", "constraints", "selection"]
 
 
 class PolicyLearner(BaseEstimator):  # type: ignore[misc]
@@ -80,6 +82,24 @@ class PolicyLearner(BaseEstimator):  # type: ignore[misc]
         self.test_size, self.folds, self.time_limit = test_size, folds, time_limit
         self.outcome_model, self.propensity_model = outcome_model, propensity_model
         self.n_jobs, self.random_state = n_jobs, random_state
+
+    def set_params(self, **params: Any) -> Self:
+        """Also sets the fields of a class, a constraint or the selection, as in `classes__depth=2`."""
+        nested = {
+            key: params.pop(key) for key in list(params) if key.partition("__")[0] in FROZEN and "__" in key
+        }
+        super().set_params(**params)
+        for key, value in nested.items():
+            name, _, field = key.partition("__")
+            given = getattr(self, name)
+            if not is_dataclass(given) or isinstance(given, type):
+                raise InputError(
+                    f"{key} needs {name} to be a single one, and it is {given!r}. Vary {name} itself."
+                )
+            if field not in (known := [each.name for each in fields(given)]):
+                raise unknown(f"setting of {given} called", field, known)
+            setattr(self, name, replace(given, **{field: value}))
+        return self
 
     def fit(self, X: Any, y: Any) -> Self:
         table, outcome = _with_outcome(X, y)
