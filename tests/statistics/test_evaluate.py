@@ -89,3 +89,7 @@ def test_a_rule_from_a_bare_array_reads_the_features_by_position(fresh):
 def test_bad_assignments_name_the_cause(given, message):
     with pytest.raises(wm.InputError, match=message):
         wm.evaluate(given, study())
+
+
+def test_an_arm_may_be_a_numpy_scalar(fresh):
+    assert wm.evaluate(fresh["d"].max(), study(fresh)).gain == wm.evaluate(1, study(fresh)).gain

@@ -9,6 +9,8 @@ import pytest
 
 import welmax as wm
 from tests.statistics.studies import STUMPS, effect, near, study, table
+from welmax.learning.fitter import Job
+from welmax.learning.ranking import clearing_price
 from welmax.learning.setup import set_up
 from welmax.learning.trial import Trial
 from welmax.study.folds import rows_of
@@ -45,8 +47,19 @@ def test_the_defaults_find_it_whatever_the_thread_count():
 
 def trial_on(data, selection, test_size):
     classes = [*STUMPS, wm.Smoothed(wm.Tree(depth=2)), wm.Cells(bins=3)]
-    procedure = set_up(study(data), classes, (), selection, 5, None, None, None, 1, 0, None)
-    return procedure, Trial.on_test_rows(procedure, test_size) if test_size else Trial.outer_loop(procedure)
+    defaults = dict.fromkeys(["outcome_model", "propensity_model", "time_limit"])
+    procedure = set_up(
+        study(data),
+        classes,
+        (),
+        selection,
+        folds=5,
+        n_jobs=1,
+        random_state=0,
+        test_size=test_size,
+        **defaults,
+    )
+    return procedure, Trial.of(procedure)
 
 
 @pytest.mark.parametrize(("selection", "test_size"), [(None, None), (wm.Holdout(), None), (None, 0.3)])
@@ -60,18 +73,18 @@ def test_a_held_out_row_cannot_change_the_rule_that_it_judges(selection, test_si
         return trial_on(changed, selection, test_size)
 
     def winners_rule(trial, fold):
-        return trial.fitter.solution(trial.winners[fold].candidate, trial.winners[fold].sample).policy
+        return trial.fitter.solution(trial.winners[fold]).policy
 
     def contestants(procedure, trial):
-        train = procedure.splits(trial.sample)[0].train
-        return [trial.fitter.solution(candidate, train).policy for candidate in procedure.candidates]
+        train = procedure.splits(procedure.sample)[0].train
+        return [trial.fitter.solution(Job(candidate, train)).policy for candidate in procedure.candidates]
 
     # The rows that measure the gain do not reach the winner, its selection included...
     _, other = tampered(trial.splits[0])
     assert winners_rule(other, 0) == winners_rule(trial, 0)
     assert other.gain() != trial.gain()
     # ...and the rows that choose among the candidates do not reach any candidate's rule.
-    assert contestants(*tampered(procedure.splits(trial.sample)[0])) == contestants(procedure, trial)
+    assert contestants(*tampered(procedure.splits(procedure.sample)[0])) == contestants(procedure, trial)
 
 
 def test_the_gain_is_not_the_winners_score():
@@ -270,3 +283,19 @@ def test_the_regret_bound_has_the_theorems_terms():
     row = wm.regret_bound(scores, STUMPS, holdout_share=0.25).iloc[0]
     assert row["estimation_term"] == pytest.approx(58 * np.sqrt(moment / 450))
     assert row["selection_term"] == pytest.approx(np.sqrt(2 * moment / 150))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_clearing_price_is_the_lowest_that_meets_the_budget(seed):
+    rng = np.random.default_rng(seed)
+    gains, load = rng.normal(size=(2, 60, 3)) * 10.0 ** rng.integers(-6, 7, (2, 1, 1))
+    gains[:, 0], load = 0, np.abs(load) * [0, 1, 1]
+    gains[rng.random(60) < 0.2, 2] = -np.inf
+    weights = rng.dirichlet(np.ones(60))
+
+    def used(price):
+        return weights @ load[np.arange(60), np.argmax(gains - price * load, axis=1)]
+
+    amount = rng.uniform(0.05, 0.95) * used(0)
+    price = clearing_price(gains, load, weights, amount)
+    assert used(price) <= amount < used(price * (1 - 1e-8))

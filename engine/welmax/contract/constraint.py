@@ -63,9 +63,12 @@ class Constraint(ABC):
         """Called afresh for each set of rows that a rule is fitted on."""
 
 
+def find_arm(arm: object, arms: Sequence[Label]) -> int | None:
+    """An arm's index by its label, or by the label's text, as a command line gives it."""
+    return next((index for index, label in enumerate(arms) if arm == label or str(arm) == str(label)), None)
+
+
 def arm_index(arm: object, arms: Sequence[Label]) -> int:
-    """Find an arm by its label, or by the label's text, as a command line gives it."""
-    for index, label in enumerate(arms):
-        if arm == label or str(arm) == str(label):
-            return index
-    raise unknown("arm", arm, arms)
+    if (index := find_arm(arm, arms)) is None:
+        raise unknown("arm", arm, arms)
+    return index

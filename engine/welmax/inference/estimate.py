@@ -1,7 +1,7 @@
 """A mean with its 95% interval."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import numpy as np
 from scipy.special import stdtrit
@@ -30,6 +30,11 @@ class Estimate:
 ZERO = Estimate(0.0, 0.0, 0.0, 0.0)
 
 
+def as_gain(estimate: Estimate) -> dict[str, float]:
+    """As the columns of a table."""
+    return {"gain" if name == "value" else name: figure for name, figure in asdict(estimate).items()}
+
+
 @dataclass(frozen=True)
 class Sampling:
     """How a set of rows was drawn."""
@@ -43,7 +48,8 @@ class Sampling:
         return Sampling(self.weights[places], self.units[places], self.assigned[places])
 
     def mean(self, values: Floats) -> float:
-        return float(self.weights @ values / self.weights.sum()) if self.weights.any() else math.nan
+        # Not `@`: waking the BLAS threads costs more than the sum, and their number would alter its rounding.
+        return float(np.average(values, weights=self.weights)) if self.weights.any() else math.nan
 
     def variance(self, values: Floats) -> float:
         """The cluster-robust variance of the weighted mean."""
@@ -51,7 +57,7 @@ class Sampling:
         if count < 2:
             return math.inf
         sums = np.bincount(self.units, self.weights * (values - self.mean(values))) / self.weights.sum()
-        return float(sums @ sums * count / (count - 1))
+        return float(np.square(sums).sum() * count / (count - 1))
 
     def estimate(self, values: Floats, extra_variance: float = 0.0, allowance: float = 0.0) -> Estimate:
         """`allowance` widens the interval on both sides, for a bias that the error cannot show."""

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from welmax.arrays import Floats, Ints, Label
-from welmax.contract.constraint import arm_index
+from welmax.contract.constraint import arm_index, find_arm
 from welmax.data.values import labels
 from welmax.display.tables import evaluation_table
 from welmax.display.text import format_table, paragraphs, records
@@ -15,7 +15,7 @@ from welmax.errors import InputError, listing
 from welmax.inference.diagnostics import Diagnostics
 from welmax.inference.estimate import Estimate
 from welmax.inference.evidence import Evidence, arm_shares
-from welmax.inference.fingerprint import fingerprint
+from welmax.inference.fingerprint import learned_from
 from welmax.inference.scores import score
 from welmax.inference.segments import inputs_for, segment_table
 from welmax.policy.policy import Policy
@@ -74,14 +74,15 @@ def evaluate(
     Each may be a rule, one arm, the name of a column of arms, or an arm for each row. The treatment's own column
     stands for current practice. The rows that a rule was learned from are refused unless `in_sample`.
     """
-    seen = any(_learned_from(each, check_study(study)) for each in (policy, against))
+    check_study(study)
+    rules = [each for each in (policy, against) if isinstance(each, Policy)]
+    seen = any(learned_from(rule, study) for rule in rules)
     if seen and not in_sample:
         raise InputError(
             "This data holds the rows that the rule was learned from, which would overstate its gain. Use result.gain, "
             "learn with test_size, or evaluate on new data. To go ahead anyway, pass in_sample=True (--in-sample)."
         )
-    masks = [mask for each in (policy, against) if isinstance(each, Policy) for mask in each.masks]
-    study = study.controlling_for(mask.column for mask in masks)
+    study = study.controlling_for(mask.column for rule in rules for mask in rule.masks)
     ours = _assignment(policy, study)
     theirs = np.zeros_like(ours) if against is None else _assignment(against, study)
     scores = score(study, outcome_model, propensity_model, folds, random_state, n_jobs, progress)
@@ -100,15 +101,6 @@ def evaluate(
         diagnostics=scores.diagnostics,
         in_sample=seen,
     )
-
-
-def _learned_from(policy: Any, study: Study) -> bool:
-    if not (isinstance(policy, Policy) and policy.fingerprints):
-        return False
-    # A file that has grown since holds the old rows at one end.
-    rows, counts = np.arange(len(study)), {int(digest.partition("-")[0]) for digest in policy.fingerprints}
-    ends = [part for count in counts if count <= len(rows) for part in (rows[:count], rows[-count:])]
-    return any(fingerprint(policy, study, part) in policy.fingerprints for part in ends)
 
 
 def _assignment(given: Any, study: Study) -> Ints:
@@ -136,7 +128,7 @@ def _assignment(given: Any, study: Study) -> Ints:
 
 
 def _is_arm(given: object, study: Study) -> bool:
-    return isinstance(given, Label) and (given in study.arms or str(given) in map(str, study.arms))
+    return np.isscalar(given) and find_arm(given, study.arms) is not None
 
 
 def _welfare(assignment: Ints, evidence: Evidence) -> tuple[Floats, Floats]:
@@ -150,7 +142,7 @@ def _welfare(assignment: Ints, evidence: Evidence) -> tuple[Floats, Floats]:
             f"Current practice cannot be valued in the {study.design_name} design, since take-up is confounded. "
             "Compare with a rule, or with the baseline."
         )
-    observed = (-1 if study.minimize else 1) * evidence.scored.details["y"]
+    observed = study.sign * evidence.scored.details["y"]
     return observed - (allocation * study.costs).sum(axis=1), np.zeros_like(allocation)
 
 

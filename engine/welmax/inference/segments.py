@@ -1,11 +1,10 @@
 """The gain in each leaf or cell of a rule."""
 
-from dataclasses import asdict
-
 import numpy as np
 import pandas as pd
 
 from welmax.arrays import Floats
+from welmax.inference.estimate import as_gain
 from welmax.inference.evidence import Evidence
 from welmax.policy.policy import Policy
 from welmax.study.study import Study
@@ -36,8 +35,7 @@ def segment_table(policy: Policy, evidence: Evidence, values: Floats, change: Fl
         }
         if row["share"]:
             part = evidence.take(inside)
-            gain = asdict(part.sampling.estimate(values[inside], allowance=part.allowance(change[inside])))
-            row |= {"gain": gain.pop("value"), **gain}
+            row |= as_gain(part.sampling.estimate(values[inside], allowance=part.allowance(change[inside])))
             for arm, label in enumerate(study.arms[1:], 1):
                 if_given = part.gain(part.allocation(arm), part.allocation(0))
                 row |= {f"gain if {label}": if_given.value, f"std_error if {label}": if_given.std_error}

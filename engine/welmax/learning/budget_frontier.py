@@ -1,32 +1,28 @@
 """Held-out gain against budget: readable rules, beside ranking people by their predicted effect."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
-from welmax.arrays import Floats, Ints, Label
+from welmax.arrays import Label
 from welmax.contract.problem import chosen
 from welmax.data.per_arm import PerArm
 from welmax.display.tables import frontier_table
 from welmax.display.text import format_table
 from welmax.errors import InputError
-from welmax.inference.estimate import Estimate
+from welmax.inference.estimate import as_gain
 from welmax.learning.candidates import Candidate, Classes
 from welmax.learning.procedure import Procedure
+from welmax.learning.ranking import Ranking
 from welmax.learning.selection import Selection
 from welmax.learning.setup import set_up
-from welmax.learning.smoothing import expected_gains
 from welmax.learning.trial import Trial
-from welmax.lots import draw_lots
 from welmax.optimise.constraints import Budget
 from welmax.optimise.search import start_clock
 from welmax.optimise.task import Constraints, as_constraints
 from welmax.policy.policy import Policy
-from welmax.scoring.crossfit import net_rewards
-from welmax.study.folds import rows_of
 from welmax.study.study import Study
 from welmax.workers import Reporter
 
@@ -100,9 +96,19 @@ def frontier(
         budgets = [Budget(spend=spend, arm=arm, cost=cost) for spend in spends]
     if not budgets:
         raise InputError("The frontier needs at least one budget.")
-    every, models = (*as_constraints(constraints), budgets[0]), (outcome_model, propensity_model)
+    constraints = (*as_constraints(constraints), budgets[0])
     procedure = set_up(
-        study, classes, every, selection, folds, *models, time_limit, n_jobs, random_state, progress
+        study,
+        classes,
+        constraints,
+        selection,
+        folds=folds,
+        outcome_model=outcome_model,
+        propensity_model=propensity_model,
+        time_limit=time_limit,
+        n_jobs=n_jobs,
+        random_state=random_state,
+        progress=progress,
     )
     return _trace(procedure, budgets[0], budgets)
 
@@ -118,73 +124,27 @@ def around_budget(
             replace(budget, share=min(1.0, round(multiple * budget.share, 9))) for multiple in MULTIPLES
         ]
     fitter = replace(procedure.fitter, control=start_clock(time_limit, procedure.fitter.control.threads))
-    return _trace(Procedure(fitter, [candidate], procedure.selection), budget, budgets)
+    return _trace(replace(procedure, fitter=fitter, candidates=[candidate]).on_everyone(), budget, budgets)
 
 
 def _trace(procedure: Procedure, placeholder: Budget, budgets: Sequence[Budget]) -> Frontier:
+    """Put each of the budgets in the place of the one that the procedure was set up with."""
     by_amount = {budget.amount: budget for budget in sorted(budgets, key=lambda budget: budget.amount)}
-    task, control = procedure.fitter.task.without(placeholder), procedure.fitter.control
-    rows, policies, predictions = [], {}, None
+    fitter = procedure.fitter
+    task, rows, policies, ranking = fitter.task.without(placeholder), [], {}, None
     for done, (amount, budget) in enumerate(by_amount.items()):
-        fitter = procedure.fitter.for_task(task.under(budget))
-        step = replace(
-            procedure, fitter=replace(fitter, control=control.sharing(1 / (len(by_amount) - done)))
-        )
-        trial = Trial.outer_loop(step)
-        choice = step.choice(trial.sample, trial.returned)
-        policies[amount] = choice.policy
+        control = fitter.control.sharing(1 / (len(by_amount) - done))
+        trial = Trial.of(replace(procedure, fitter=fitter.for_task(task.under(budget), control)))
+        policies[amount] = trial.procedure.policy(trial.returned)
 
-        evidence, predictions = trial.evidence, predictions or _predicted_gains(trial)
+        evidence, ranking = trial.evidence, ranking or Ranking(trial)
         load = next(budget.limits(task.people)).load
-        ranked = _by_ranking(trial, predictions, load, amount)
+        ranked = ranking.assign(load, amount)
         by_ranking = evidence.gain(evidence.allocation(ranked), evidence.allocation(0))
         for method, name, gain, assignment in (
             ("rule", trial.returned.candidate.label, trial.gain(), trial.assignment),
             ("ranking", "", by_ranking, ranked),
         ):
             used = evidence.sampling.mean(chosen(load[evidence.scored.rows], assignment))
-            rows.append({"budget": amount, "method": method, **_columns(gain), "used": used, "class": name})
+            rows.append({"budget": amount, "method": method, **as_gain(gain), "used": used, "class": name})
     return Frontier(pd.DataFrame(rows), policies, "spend" if placeholder.share is None else "share")
-
-
-def _columns(gain: Estimate) -> dict[str, float]:
-    return {"gain" if name == "value" else name: figure for name, figure in asdict(gain).items()}
-
-
-def _predicted_gains(trial: Trial) -> list[Floats]:
-    """For each fold, everyone's gains as predicted without that fold. A barred arm is never worth it."""
-    crossfit, task = trial.fitter.crossfit, trial.fitter.task
-    predictions = []
-    for winner in trial.winners:
-        scored = crossfit.within(winner.sample)
-        features, data = task.features.take(scored.rows), crossfit.study.data.take(scored.rows)
-        rewards, models = net_rewards(crossfit.study, scored), crossfit.scorer.models
-        gains = np.column_stack(
-            list(expected_gains(features, data, rewards, scored.noise, models, task.features))
-        )
-        # Equal predictions are ranked by lot, so that the budget can still be used up.
-        lots = draw_lots(len(gains), "ties")[:, None]
-        predictions.append(np.where(task.allowed, gains * (1 + 1e-6 * lots), -np.inf))
-    return predictions
-
-
-def _by_ranking(trial: Trial, predictions: Sequence[Floats], load: Floats, amount: float) -> Ints:
-    """Give each person their best arm net of a price on the budget, set where the training rows just meet it."""
-    assignments = []
-    for gains, split in zip(predictions, trial.splits, strict=True):
-        train, held_out = rows_of(split.train), rows_of(split.held_out)
-        price = _clearing_price(
-            gains[train], load[train], trial.fitter.task.people.take(train).weights, amount
-        )
-        assignments.append(np.argmax(gains[held_out] - price * load[held_out], axis=1))
-    return np.concatenate(assignments)
-
-
-def _clearing_price(gains: Floats, load: Floats, weights: Floats, amount: float) -> float:
-    # Bisect on the logarithm, since the price may have any scale.
-    low, high = -100.0, 100.0
-    for _ in range(45):
-        middle = (low + high) / 2
-        used = weights @ chosen(load, np.argmax(gains - np.exp(middle) * load, axis=1))
-        low, high = (middle, high) if used > amount else (low, middle)
-    return float(np.exp(high))

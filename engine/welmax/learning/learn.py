@@ -16,7 +16,6 @@ from welmax.learning.setup import set_up
 from welmax.learning.trial import Trial
 from welmax.optimise.constraints import Budget
 from welmax.optimise.task import Constraints
-from welmax.study.folds import check_share
 from welmax.study.study import Study
 from welmax.workers import Reporter
 
@@ -44,14 +43,22 @@ def learn(
     time_limit: seconds for the whole call. Searches then return their best rules so far.
     progress: called with a stage's name, the jobs done and the jobs in all.
     """
-    if test_size is not None:
-        check_share("test_size", test_size)
-    models = (outcome_model, propensity_model)
     procedure = set_up(
-        study, classes, constraints, selection, folds, *models, time_limit, n_jobs, random_state, progress
+        study,
+        classes,
+        constraints,
+        selection,
+        folds=folds,
+        outcome_model=outcome_model,
+        propensity_model=propensity_model,
+        time_limit=time_limit,
+        n_jobs=n_jobs,
+        random_state=random_state,
+        progress=progress,
+        test_size=test_size,
     )
-    trial = Trial.outer_loop(procedure) if test_size is None else Trial.on_test_rows(procedure, test_size)
-    choice = procedure.choice(trial.sample, trial.returned)
+    trial = Trial.of(procedure)
+    choice = procedure.choice(trial.returned)
 
     evidence, task = trial.evidence, procedure.fitter.task
     allocation = evidence.allocation(trial.assignment)
@@ -70,6 +77,10 @@ def learn(
         "time_limit": time_limit,
         "random_state": random_state,
     }
+    segments = segment_table(choice.policy, evidence, evidence.values(change), change) if test_size else None
+    trace = (
+        partial(around_budget, procedure, trial.returned.candidate, budget, time_limit) if budget else None
+    )
     return Result(
         **vars(choice),
         gain=trial.gain(),
@@ -79,15 +90,11 @@ def learn(
         held_out_shares=arm_shares(study, trial.assignment, evidence.sampling.weights),
         held_out_spend=evidence.sampling.mean(spend) if study.costs.any() else None,
         constraints=trial.constraint_table(),
-        segments=segment_table(choice.policy, evidence, evidence.values(change), change)
-        if test_size
-        else None,
-        diagnostics=replace(diagnostics, stability=trial.stability(procedure.splits(trial.sample))),
+        segments=segments,
+        diagnostics=replace(diagnostics, stability=trial.stability()),
         study=study,
         settings=settings,
-        _frontier=partial(around_budget, procedure, trial.returned.candidate, budget, time_limit)
-        if budget
-        else None,
+        _frontier=trace,
     )
 
 
@@ -107,9 +114,16 @@ def select(
 
     It is for simulations, and for loops that judge the rule themselves.
     """
-    models = (outcome_model, propensity_model)
     procedure = set_up(
-        study, classes, constraints, selection, folds, *models, time_limit, n_jobs, random_state, None
+        study,
+        classes,
+        constraints,
+        selection,
+        folds=folds,
+        outcome_model=outcome_model,
+        propensity_model=propensity_model,
+        time_limit=time_limit,
+        n_jobs=n_jobs,
+        random_state=random_state,
     )
-    everyone = procedure.fitter.crossfit.folds.everyone
-    return procedure.choice(everyone, procedure.run(everyone)[0])
+    return procedure.choice(procedure.run()[0])

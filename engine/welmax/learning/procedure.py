@@ -1,23 +1,25 @@
 """Adaptive welfare maximisation: fit each candidate, judge it on held-out rows, keep the best."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from welmax.arrays import Floats
 from welmax.contract.policy_class import PolicyClass
-from welmax.errors import InfeasibleError
+from welmax.contract.rule import Rule
 from welmax.inference.evidence import Evidence
-from welmax.inference.fingerprint import fingerprint
+from welmax.inference.fingerprint import fingerprints
 from welmax.learning.candidates import Candidate
-from welmax.learning.fitter import Fitter
+from welmax.learning.contest import Contest
+from welmax.learning.fitter import Fitter, Job
 from welmax.learning.selection import Selection
 from welmax.optimise.search import Solution
 from welmax.policy.policy import Policy
 from welmax.study.folds import Sample, Split, rows_of, size_of
+
+FINAL_ROUNDS = 2
+"""How many rounds of searches the selection leaves time for."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,113 +44,64 @@ class Choice:
 
 
 @dataclass(frozen=True)
-class Winner:
-    candidate: Candidate
-    sample: Sample
-    """The rows that its rule is fitted on."""
-
-
-@dataclass(frozen=True)
 class Procedure:
     fitter: Fitter
     candidates: Sequence[Candidate]
     selection: Selection
+    test: Split | None
+    """If rows are set aside to test the returned rule."""
 
-    def run(self, sample: Sample, outer: Sequence[Split] = ()) -> list[Winner]:
+    @property
+    def sample(self) -> Sample:
+        """The rows that the returned rule is learned from."""
+        return self.test.train if self.test else self.fitter.crossfit.folds.everyone
+
+    def on_everyone(self) -> "Procedure":
+        """The same, with no rows set aside."""
+        folds = self.fitter.crossfit.folds
+        final_rows = size_of(self.selection.final_sample(folds, folds.everyone))
+        return replace(self, fitter=replace(self.fitter, final_rows=final_rows), test=None)
+
+    def run(self, outer: Sequence[Split] = ()) -> list[Job]:
         """The winner on `sample`, then on each outer split's training rows, with all of them fitted."""
-        crossfit = self.fitter.crossfit
-        samples = [sample, *(split.train for split in outer)]
+        fitter, crossfit, own = self.fitter, self.fitter.crossfit, self.splits(self.sample)
+        samples = [self.sample, *(split.train for split in outer)]
         finals = [self.selection.final_sample(crossfit.folds, each) for each in samples]
-        self.fitter.final_rows = size_of(finals[0])
-        contested = samples if len(self.candidates) > 1 else [sample]
-        inner = [split for each in contested for split in self.splits(each)]
-        crossfit.prepare([*finals, *(split.train for split in inner)], inner, [*outer, *self.splits(sample)])
-        Evidence(crossfit.study, crossfit.held_out(*(outer or self.splits(sample)))).check_instrument()
+        alone = len(self.candidates) == 1
+        inner = own if alone else [split for each in samples for split in self.splits(each)]
+        crossfit.prepare([*finals, *(split.train for split in inner)], inner, detailed=[*outer, *own])
+        Evidence(crossfit.study, crossfit.held_out(*(outer or own))).check_instrument()
 
-        self.fitter.fit(
-            [(candidate, split.train) for candidate in self.candidates for split in inner], later=2
-        )
-        self.fitter.retry(later=2)
-        chosen = [self._choose(each) if len(self.candidates) > 1 else self.candidates[0] for each in samples]
-        jobs = list(zip(chosen, finals, strict=True))
-        rivals = [
-            self.fitter.solution(chosen[0], split.train).policy.rule
-            for split in self.splits(sample)
-            if self.fitter.class_for(chosen[0], split.train) == chosen[0].policy_class
+        fitter.fit([Job(each, split.train) for each in self.candidates for split in inner], FINAL_ROUNDS)
+        fitter.retry(FINAL_ROUNDS)
+        chosen = [
+            self.candidates[0] if alone else self._contest(each).winner(self.selection.caution)
+            for each in samples
         ]
-        self.fitter.fit(jobs, rivals={jobs[0]: rivals})
-        return [Winner(*job) for job in jobs]
+        winners = [Job(*pair) for pair in zip(chosen, finals, strict=True)]
+        fitter.fit(winners, rivals={winners[0]: self._fold_rules(chosen[0])})
+        return winners
 
     def splits(self, sample: Sample) -> list[Split]:
         return self.selection.splits(self.fitter.crossfit.folds, sample)
 
-    def choice(self, sample: Sample, winner: Winner) -> Choice:
+    def policy(self, winner: Job) -> Policy:
+        """The winner's rule, with what it must remember of the study."""
         study = self.fitter.crossfit.study
-        solution = self.fitter.solution(winner.candidate, winner.sample)
-        policy = replace(solution.policy, study=study.settings())
-        seen = (rows_of(sample), np.arange(len(study)))
-        policy = replace(
-            policy, fingerprints=tuple(dict.fromkeys(fingerprint(policy, study, r) for r in seen))
-        )
-        table = self._table(sample, winner)
-        return Choice(policy, winner.candidate.policy_class, replace(solution, policy=policy), table)
+        policy = replace(self.fitter.solution(winner).policy, study=study.settings())
+        digests = fingerprints(policy, study, [rows_of(self.sample), np.arange(len(study))])
+        return replace(policy, fingerprints=tuple(dict.fromkeys(digests)))
 
-    def _contest(self, sample: Sample) -> tuple[Evidence, dict[Candidate, Floats]]:
-        """Each feasible candidate's gain over the baseline, for every held-out person."""
-        splits, fitter = self.splits(sample), self.fitter
-        evidence = Evidence(fitter.crossfit.study, fitter.crossfit.held_out(*splits))
-        held_out = [fitter.task.take(rows_of(split.held_out)) for split in splits]
-        gains, failures = {}, []
-        for candidate in self.candidates:
-            try:
-                rules = [fitter.solution(candidate, split.train).policy.rule for split in splits]
-            except InfeasibleError as error:
-                failures.append(error)
-                continue
-            arms = [
-                task.assign(candidate.policy_class, rule) for task, rule in zip(held_out, rules, strict=True)
-            ]
-            gains[candidate] = (
-                evidence.values(evidence.allocation(np.concatenate(arms))) - evidence.rewards[:, 0]
-            )
-        if not gains:
-            raise failures[-1]
-        return evidence, gains
+    def choice(self, winner: Job) -> Choice:
+        solution = replace(self.fitter.solution(winner), policy=self.policy(winner))
+        table = self._contest(self.sample).table(winner.candidate)
+        return Choice(solution.policy, winner.candidate.policy_class, solution, table)
 
-    def _choose(self, sample: Sample) -> Candidate:
-        evidence, gains = self._contest(sample)
-        sampling, caution = evidence.sampling, self.selection.caution
-        best = max(gains.values(), key=sampling.mean)
+    def _contest(self, sample: Sample) -> Contest:
+        return Contest(self.fitter, self.candidates, self.splits(sample))
 
-        def close_enough(values: Floats) -> bool:
-            margin = caution * math.sqrt(sampling.variance(best - values)) if caution else 0
-            return not sampling.mean(best - values) > margin
-
-        return next(candidate for candidate, values in gains.items() if close_enough(values))
-
-    def _table(self, sample: Sample, winner: Winner) -> pd.DataFrame:
-        evidence, gains = self._contest(sample)
-        rows = []
-        for candidate in self.candidates:
-            fits = [
-                fit
-                for (c, _), fit in self.fitter.fits.items()
-                if c is candidate and isinstance(fit, Solution)
-            ]
-            gain = evidence.sampling.estimate(gains[candidate]) if candidate in gains else None
-            rows.append(
-                {
-                    "class": candidate.label,
-                    "gain": gain.value if gain else math.nan,
-                    "std_error": gain.std_error if gain else math.nan,
-                    "solver": fits[-1].solver if gain else "infeasible",
-                    "optimal": bool(gain) and all(fit.optimal for fit in fits),
-                    "gap": max((fit.gap for fit in fits), default=math.nan),
-                    "seconds": sum(fit.seconds for fit in fits),
-                    "vc_dimension": math.nan
-                    if candidate.vc_dimension is None
-                    else float(candidate.vc_dimension),
-                    "selected": candidate is winner.candidate,
-                }
-            )
-        return pd.DataFrame(rows)
+    def _fold_rules(self, candidate: Candidate) -> list[Rule]:
+        """Those of its rules from the selection that belong to the very class of the final fit."""
+        jobs = [Job(candidate, split.train) for split in self.splits(self.sample)]
+        alike = [job for job in jobs if self.fitter.class_for(job) == candidate.policy_class]
+        return [self.fitter.solution(job).policy.rule for job in alike]

@@ -19,7 +19,7 @@ from welmax.optimise.task import Constraints, Task, as_constraints, constraint_c
 from welmax.policy.eligibility import Eligible
 from welmax.scoring.crossfit import CrossFit
 from welmax.scoring.scorer import Scorer
-from welmax.study.folds import Folds, check_folds
+from welmax.study.folds import Folds, check_folds, check_share, size_of
 from welmax.study.plausibility import check_costs
 from welmax.study.study import Study, check_study
 from welmax.workers import Reporter, Workers
@@ -36,14 +36,18 @@ def set_up(
     classes: Classes,
     constraints: Constraints,
     selection: Selection | None,
+    *,
     folds: int,
     outcome_model: Any,
     propensity_model: Any,
     time_limit: float | None,
     n_jobs: int,
     random_state: int | None,
-    progress: Reporter | None,
+    progress: Reporter | None = None,
+    test_size: float | None = None,
 ) -> Procedure:
+    if test_size is not None:
+        check_share("test_size", test_size)
     control = start_clock(time_limit, n_jobs)
     selection = CrossValidation(folds, DEFAULT_CAUTION) if selection is None else selection
     if not isinstance(selection, Selection):
@@ -59,10 +63,12 @@ def set_up(
     most_rows = affordable_rows(seconds_per_fit, len(scorer.columns))
     scorer = replace(scorer, models=replace(scorer.models, most_rows=most_rows))
     shared = isinstance(selection, CrossValidation) and selection.folds == folds >= FEWEST_SHARED_FOLDS
-    workers = Workers(control.threads, progress)
-    crossfit = CrossFit(study, scorer, Folds(study.data, random_state, shared), folds, workers)
+    partition = Folds(study.data, random_state, shared)
+    crossfit = CrossFit(study, scorer, partition, folds, Workers(control.threads, progress))
     task = _task(study, constraints)
-    return Procedure(Fitter(crossfit, task, control, {}, {}), gather(classes, task), selection)
+    test = None if test_size is None else partition.reserve(partition.everyone, test_size)
+    final = selection.final_sample(partition, test.train if test else partition.everyone)
+    return Procedure(Fitter(crossfit, task, control, size_of(final)), gather(classes, task), selection, test)
 
 
 def _task(study: Study, constraints: Sequence[Constraint | Eligible]) -> Task:

@@ -14,37 +14,35 @@ from welmax.contract.constraint import Constraint
 from welmax.contract.problem import chosen
 from welmax.inference.estimate import ZERO, Estimate
 from welmax.inference.evidence import Evidence
-from welmax.learning.fitter import Fitter
-from welmax.learning.procedure import Procedure, Winner
+from welmax.learning.fitter import Fitter, Job
+from welmax.learning.procedure import Procedure
 from welmax.scoring.crossfit import net_rewards
-from welmax.study.folds import Sample, Split, rows_of
+from welmax.study.folds import Split, rows_of
 
 
 @dataclass(frozen=True)
 class Trial:
-    fitter: Fitter
-    sample: Sample
-    """The rows from which the returned rule was learned."""
-    returned: Winner
+    procedure: Procedure
+    returned: Job
     splits: Sequence[Split]
-    winners: Sequence[Winner]
+    winners: Sequence[Job]
     """One for each split. With test rows there is one split, and its winner is the returned one."""
 
     @classmethod
-    def outer_loop(cls, procedure: Procedure) -> "Trial":
+    def of(cls, procedure: Procedure) -> "Trial":
+        """Run the procedure, and judge it on its test rows or, with none, in an outer loop."""
         crossfit = procedure.fitter.crossfit
-        sample = crossfit.folds.everyone
-        splits = crossfit.splits(sample)
-        returned, *winners = procedure.run(sample, splits)
-        return cls(procedure.fitter, sample, returned, splits, winners)
+        if test := procedure.test:
+            winners = procedure.run()
+            crossfit.prepare([], detailed=[test])
+            return cls(procedure, winners[0], [test], winners)
+        splits = crossfit.splits(procedure.sample)
+        returned, *winners = procedure.run(splits)
+        return cls(procedure, returned, splits, winners)
 
-    @classmethod
-    def on_test_rows(cls, procedure: Procedure, share: float) -> "Trial":
-        crossfit = procedure.fitter.crossfit
-        split = crossfit.folds.reserve(crossfit.folds.everyone, share)
-        winners = procedure.run(split.train)
-        crossfit.prepare([], detailed=[split])
-        return cls(procedure.fitter, split.train, winners[0], [split], winners)
+    @property
+    def fitter(self) -> Fitter:
+        return self.procedure.fitter
 
     @cached_property
     def evidence(self) -> Evidence:
@@ -76,39 +74,33 @@ class Trial:
                 used, key=lambda pair: pair[1] - pair[0], default=(np.nan, np.nan)
             )
             free = self.fitter.for_task(task.without(constraint))
-            free.fit([(winner.candidate, winner.sample) for winner in self.winners])
+            free.fit(self.winners)
             cost = evidence.gain(
                 evidence.allocation(self._assign(free)), evidence.allocation(self.assignment)
             )
             rows.append(row | {"welfare_cost": cost.value, "std_error": cost.std_error})
         return pd.DataFrame(rows) if rows else None
 
-    def stability(self, splits: Sequence[Split]) -> float | None:
+    def stability(self) -> float | None:
         """How often two rules agree on a person: the folds' winners or, with test rows, the chosen class's
-        rules on the selection's `splits`."""
-        winners = (
-            self.winners
-            if len(self.winners) > 1
-            else [Winner(self.returned.candidate, s.train) for s in splits]
-        )
-        rows = rows_of(self.sample)
-        rows = rows[:: 1 + len(rows) // 50_000]
-        arms = [self.fitter.assign(winner.candidate, winner.sample, rows) for winner in winners]
+        rules from the selection."""
+        sample, winners = self.procedure.sample, self.winners
+        if self.procedure.test:
+            winners = [Job(self.returned.candidate, split.train) for split in self.procedure.splits(sample)]
+        rows = rows_of(sample)
+        people = self.fitter.task.take(rows[:: 1 + len(rows) // 50_000])
+        arms = [self.fitter.assign(winner, people) for winner in winners]
         agreement = [np.mean(one == other) for one, other in itertools.combinations(arms, 2)]
         return float(np.mean(agreement)) if agreement else None
 
     def _assign(self, fitter: Fitter) -> Ints:
         pairs = zip(self.winners, self.splits, strict=True)
-        return np.concatenate(
-            [fitter.assign(w.candidate, w.sample, rows_of(split.held_out)) for w, split in pairs]
-        )
+        return np.concatenate([fitter.assign(w, fitter.task.take(rows_of(s.held_out))) for w, s in pairs])
 
     @cached_property
     def _returned_allocation(self) -> Floats:
-        winner = self.returned
-        return self.evidence.allocation(
-            self.fitter.assign(winner.candidate, winner.sample, self.evidence.scored.rows)
-        )
+        people = self.fitter.task.take(self.evidence.scored.rows)
+        return self.evidence.allocation(self.fitter.assign(self.returned, people))
 
     def _over(self, rival: Floats) -> Estimate:
         evidence = self.evidence

@@ -51,7 +51,7 @@ class CrossFit:
 
 def net_rewards(study: Study, scored: Scored) -> Floats:
     """Net of cost, and higher where better."""
-    return np.asarray((-1 if study.minimize else 1) * scored.outcomes - study.costs[scored.rows])
+    return np.asarray(study.sign * scored.outcomes - study.costs[scored.rows])
 
 
 def _score(scorer: Scorer, train: Sample, blocks: Sample, detailed: bool) -> list[Scored]:

@@ -8,21 +8,28 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from welmax.arrays import Floats, Ints, Label, Name
-from welmax.contract.constraint import arm_index
+from welmax.arrays import Ints, Label, Name
 from welmax.data.encoding import encode
-from welmax.data.per_arm import PerArm, checked_weights, columns_in, per_arm, per_person
+from welmax.data.per_arm import PerArm, columns_in, per_arm
 from welmax.data.table import as_frame
 from welmax.data.values import is_yes_no, labels, numbers
-from welmax.errors import InputError, listing, unknown
+from welmax.errors import InputError
 from welmax.limits import check_size
 from welmax.study.observations import Observations
-from welmax.study.plausibility import check_costs, check_spellings
+from welmax.study.plausibility import check_costs
+from welmax.study.reading import (
+    read_arms,
+    read_clusters,
+    read_dose,
+    read_instrument,
+    read_propensity,
+    read_weights,
+)
+from welmax.study.roles import check_apart, check_design, check_names
 
 if TYPE_CHECKING:
     from welmax.scoring.designs.base import Design
 
-DESIGNS = ("unconfounded", "instrument", "continuous")
 FEWEST_PER_ARM = 5
 
 
@@ -75,24 +82,32 @@ class Study:
         self._kept = self._usable_rows(table)
         self.table = table = self._keep(table)
 
-        dose, self.arms = self._read_treatment(baseline)
-        assigned, self.assigned_labels = self._read_assigned(dose)
+        self.arms: tuple[Label, ...] = (0, 1)
+        self.assigned_labels: tuple[Label, ...] = ("any",)
+        if self.design_name == "continuous":
+            taken, assigned = read_dose(table[treatment], baseline), np.zeros(len(table), dtype=np.intp)
+        else:
+            assigned, self.arms = read_arms(table[treatment], baseline, bool(instrument))
+            taken, self.assigned_labels = assigned.astype(np.float64), self.arms
+            if instrument:
+                assigned, self.assigned_labels = read_instrument(table[instrument], propensity)
         self.covariates = encode(table[covariates])
         self.outcome_is_yes_no = is_yes_no(table[outcome])
         self.costs = per_arm(cost, table, self.arms, "cost", fill=0)
         self.data = Observations(
             X=self.covariates.values,
             y=numbers(table[outcome], "outcome"),
-            treatment=dose,
+            treatment=taken,
             assigned=assigned,
-            propensity=self._read_propensity(),
-            weights=self._read_weights(),
-            clusters=self._read_clusters(),
+            propensity=None
+            if propensity is None
+            else read_propensity(propensity, table, self.assigned_labels),
+            weights=np.ones(len(table)) if weights is None else read_weights(weights, table),
+            clusters=None if clusters is None else read_clusters(table[clusters]),
         )
         self._check_arms()
         if self.design_name != "continuous":
-            check_spellings(self.arms, treatment)
-            check_costs(self.costs, dose, self.arms, columns_in(cost))
+            check_costs(self.costs, taken, self.arms, columns_in(cost))
 
     def __len__(self) -> int:
         return len(self.table)
@@ -106,6 +121,11 @@ class Study:
     @property
     def baseline(self) -> Label:
         return self.arms[0]
+
+    @property
+    def sign(self) -> int:
+        """Turns an outcome into one where higher is better."""
+        return -1 if self.minimize else 1
 
     @property
     def design_name(self) -> str:
@@ -164,128 +184,21 @@ class Study:
             raise InputError(f"minimize={self.minimize!r} is not allowed. Give True or False.")
         if not self.features:
             raise InputError("features is empty. List the columns that a rule may look at.")
-        if isinstance(self.design, str) and self.design not in DESIGNS:
-            raise unknown("design", self.design, DESIGNS)
-        if self.design == "instrument" and not self.instrument:
-            raise InputError('The "instrument" design needs instrument=, the name of a binary column.')
-        if self.design in ("unconfounded", "continuous") and self.instrument:
-            raise InputError(f"The {self.design!r} design takes no instrument. Leave out one or the other.")
-        if self.design == "continuous" and self.propensity is not None:
-            raise InputError("A continuous treatment has no propensity. Leave propensity out.")
-        seen: dict[str, str] = {}
-        special = {"outcome": self.outcome, "treatment": self.treatment, "instrument": self.instrument}
-        for role, name in (special | {"weights": self.weights, "clusters": self.clusters}).items():
-            if not isinstance(name, str | int | None):
-                raise InputError(
-                    f"{role} must be the name of a column of the data, not {type(name).__name__}."
-                )
-            if role not in special or name is None:
-                continue
-            key = str(name).strip().casefold()
-            if seen.setdefault(key, role) != role:
-                raise InputError(
-                    f"{name!r} is both the {seen[key]} and the {role}. Name two different columns."
-                )
-        for group, names in (("features", self.features), ("controls", self.controls)):
-            for name in names:
-                if role := seen.get(str(name).strip().casefold(), ""):
-                    raise InputError(
-                        f"{name!r} is the {role}, and {group} must be known before treatment. Remove it from {group}."
-                    )
+        check_design(self.design, self.instrument, self.propensity)
+        exclusive = {"outcome": self.outcome, "treatment": self.treatment, "instrument": self.instrument}
+        check_names(exclusive | {"weights": self.weights, "clusters": self.clusters})
+        check_apart(exclusive, {"features": self.features, "controls": self.controls})
 
     def _usable_rows(self, table: pd.DataFrame) -> Ints:
         known = np.ones(len(table), dtype=np.bool_)
         for name in filter(None, (self.treatment, self.instrument)):
-            if self.design == "continuous":
+            if self.design_name == "continuous":
                 known &= ~np.isnan(numbers(table[name], "treatment"))
             else:
                 known &= labels(table[name])[0] >= 0
             if not known.any():
                 raise InputError(f"The column {name!r} is empty. Check that it is the right one.")
         return np.flatnonzero(known)
-
-    def _read_treatment(self, baseline: Label | None) -> tuple[Floats, tuple[Label, ...]]:
-        column = self.table[self.treatment]
-        if self.design_name == "continuous":
-            dose = numbers(column, "treatment")
-            if len(np.unique(dose)) < 3:
-                raise InputError(f'{self.treatment!r} takes under 3 values. Leave out design="continuous".')
-            if baseline not in (None, 0, "0"):
-                raise InputError("A continuous treatment's baseline is 0, no nudge. Leave baseline out.")
-            return dose, (0, 1)
-        codes, arms, ordered = labels(column)
-        if len(arms) < 2:
-            raise InputError(
-                f"The treatment {self.treatment!r} has one arm only, {arms[0]!r}. Add rows from another arm."
-            )
-        check_size(arms=len(arms), column=self.treatment)
-        if self.instrument and len(arms) > 2:
-            raise InputError(
-                f"With an instrument, {self.treatment!r} must have two arms, not {listing(arms)}."
-            )
-        if baseline is None and not ordered:
-            raise InputError(
-                f"Say which arm of {self.treatment!r} means doing nothing: set baseline to one of {listing(arms)}."
-            )
-        first = 0 if baseline is None else arm_index(baseline, arms)
-        order = [first, *(arm for arm in range(len(arms)) if arm != first)]
-        return np.argsort(order)[codes].astype(np.float64), tuple(arms[arm] for arm in order)
-
-    def _read_assigned(self, dose: Floats) -> tuple[Ints, tuple[Label, ...]]:
-        if self.design_name == "continuous":
-            return np.zeros(len(dose), dtype=np.intp), ("any",)
-        if not self.instrument:
-            return dose.astype(np.intp), self.arms
-        column = self.table[self.instrument]
-        codes, values, ordered = labels(column)
-        if len(values) != 2:
-            raise InputError(
-                f"The instrument {self.instrument!r} must take two values, not {listing(values)}."
-            )
-        if not (ordered or is_yes_no(column) or isinstance(self.propensity, Mapping | None)):
-            raise InputError(
-                f"Say which value of {self.instrument!r} the propensity is for: {{{values[1]!r}: ...}}."
-            )
-        return codes, values
-
-    def _read_propensity(self) -> Floats | None:
-        if self.propensity is None:
-            return None
-        arms, named = self.assigned_labels, listing(columns_in(self.propensity))
-        what = f"The propensity {named or self.propensity}"
-        if len(arms) > 2 and not isinstance(self.propensity, Mapping):
-            raise InputError(f"With {len(arms)} arms, give the propensity by arm: {{{arms[0]!r}: ..., ...}}.")
-        chances = per_arm(self.propensity, self.table, arms, "propensity", fill=np.nan)
-        absent = np.isnan(chances[0])
-        if absent.sum() > 1:
-            raise InputError(
-                f"The propensity leaves out the arms {listing(np.array(arms, object)[absent])}. Add them."
-            )
-        if not np.all((chances[:, ~absent] > 0) & (chances[:, ~absent] < 1)):
-            raise InputError(
-                f"{what} must lie strictly between 0 and 1. Write 30% as 0.3, and drop rows whose arm was certain."
-            )
-        chances[:, absent] = 1 - np.nansum(chances, axis=1, keepdims=True)
-        if chances.min() <= 0 or np.abs(chances.sum(axis=1) - 1).max() > 0.0101:
-            raise InputError(f"{what} must add up to 1 over the arms {listing(arms)}. Correct it.")
-        return chances
-
-    def _read_weights(self) -> Floats:
-        if self.weights is None:
-            return np.ones(len(self))
-        return checked_weights(
-            per_person(self.weights, self.table, "weights"), f"The weights {self.weights!r}"
-        )
-
-    def _read_clusters(self) -> Ints | None:
-        if self.clusters is None:
-            return None
-        codes = labels(self.table[self.clusters])[0]
-        if gaps := (codes < 0).sum():
-            raise InputError(
-                f"The cluster column {self.clusters!r} is empty in {gaps:,} rows. Fill or drop them."
-            )
-        return codes
 
     def _check_arms(self) -> None:
         data = self.data
