@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import welmax as wm
-from welmax.data.files import binary, delimited, writing
+from welmax.data.files import delimited, parquet, stata, writing
 
 
 def save_rule(x=(20, 30, 60, 70), arms=("None", "Letter")):
@@ -28,7 +28,8 @@ def save_rule(x=(20, 30, 60, 70), arms=("None", "Letter")):
 def apply(welmax, monkeypatch):
     """Chunks are tiny, so that a few hundred rows make many."""
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 200)
-    monkeypatch.setattr(binary, "CHUNK_CELLS", 6)
+    for module in (parquet, stata):
+        monkeypatch.setattr(module, "CHUNK_CELLS", 6)
     save_rule()
     return lambda *arguments, **expected: welmax("apply", "rule.json", *arguments, **expected)
 
@@ -54,6 +55,18 @@ def test_the_separator_and_encoding_carry_over(apply, encoding):
     apply("in.csv", "--out", "out.csv", "--column", "offer", "--encoding", encoding)
     expected = "x;name;offer\n" + "34,5;Zoë;None\n" * 50 + "1.000;Léa;Letter\n"
     assert Path("out.csv").read_bytes() == expected.encode(encoding)
+
+
+def test_a_ruled_line_is_kept_and_gets_no_arm(apply):
+    Path("in.csv").write_text("id,x\n----,---\n1,70\n")
+    assert apply("in.csv").out == "id,x,assigned\n----,---,\n1,70,Letter\n"
+
+
+def test_the_name_given_says_the_format_even_through_a_link(apply):
+    Path("in.csv").write_text("x\n70\n")
+    Path("latest.parquet").symlink_to("run-7")
+    apply("in.csv", "--out", "latest.parquet")
+    assert pq.read_table("run-7").to_pylist() == [{"x": "70", "assigned": "Letter"}]
 
 
 def test_parquet_keeps_its_types(apply):
@@ -165,12 +178,31 @@ def test_a_refusal_leaves_every_file_as_it_was(apply, monkeypatch, text, flags, 
 PROGRAM = [sys.executable, "-c", "from welmax.cli import main; main()"]
 
 
+@pytest.mark.parametrize(
+    ("command", "unused"),
+    [
+        ("apply rule.json in.csv --out out.csv", {"sqlglot", "rich", "pyarrow.parquet", "openpyxl"}),
+        ("export rule.json", {"pandas", "pyarrow"}),
+    ],
+)
+def test_a_command_loads_only_what_it_uses(apply, command, unused):
+    Path("in.csv").write_text("x\n20\n")
+    script = "import sys; from welmax.cli.app import run; assert not run(sys.argv[1:]); print(*sys.modules)"
+    done = subprocess.run([sys.executable, "-c", script, *command.split()], capture_output=True, check=True)
+    slow = {"numba", "sklearn", "scipy", "matplotlib", "jinja2", "joblib", "duckdb"}
+    assert not (slow | unused) & set(done.stdout.decode().split())
+
+
 def test_a_terminated_run_leaves_nothing(apply):
-    Path("in.csv").write_text("x,y\n" + "20,1\n" * 5_000_000)
-    with subprocess.Popen(
-        [*PROGRAM, "apply", "rule.json", "in.csv", "--out", "out.csv"], stderr=subprocess.PIPE
-    ) as process:
-        assert process.stderr.readline().startswith(b"Assigning rows")
+    Path("in.csv").write_text("x,y\n20,1\n")
+    # The run waits at its first report of progress, with the output half written.
+    script = (
+        "import time; from welmax.cli import console, main; "
+        "console.say = lambda message: (print(message, flush=True), time.sleep(600)); main()"
+    )
+    command = [sys.executable, "-c", script, "apply", "rule.json", "in.csv", "--out", "out.csv"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        assert process.stdout.readline().startswith(b"Assigning rows")
         process.terminate()
     assert process.returncode == 128 + signal.SIGTERM
     assert sorted(os.listdir()) == ["in.csv", "rule.json"]

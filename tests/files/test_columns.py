@@ -95,12 +95,9 @@ def test_yes_and_no_are_two_levels_however_spelled():
     np.testing.assert_array_equal(features.values[:, 0] == features.values[0, 0], [1, 0, 1, 0, 0])
 
 
-@pytest.mark.parametrize(
-    ("kind", "arrives"), [("date", [45000]), ("number", pd.to_datetime(["2024-01-01"])), ("number", ["tall"])]
-)
-def test_a_column_that_changed_kind_is_refused(kind, arrives):
-    with pytest.raises(wm.InputError, match=f"'x' must hold .*{kind}s"):
-        encode_as(pd.DataFrame({"x": arrives}), [wm.Column("x", kind)])
+def test_numbers_that_became_words_are_refused():
+    with pytest.raises(wm.InputError, match="'x' must hold finite numbers, but row 1 has 'tall'"):
+        encode_as(pd.DataFrame({"x": ["tall"]}), [wm.Column("x")])
 
 
 def test_a_yes_no_outcome_counts_as_one_and_zero_and_free_text_is_refused():

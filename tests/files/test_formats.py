@@ -19,6 +19,7 @@ from welmax.data.encoding import encode
 from welmax.data.files import delimited
 from welmax.data.table import as_frame
 from welmax.data.values import labels, numbers
+from welmax.limits import MOST
 
 CLEAN = """\
 id,age,income,region,joined,member,offer
@@ -262,3 +263,23 @@ def test_a_cut_off_archive_is_not_read_in_part(saved):
     whole = gzip.compress("\n".join(["x", *map(str, range(50_000))]).encode())
     with pytest.raises(wm.InputError, match="Cannot read"):
         as_frame(saved(whole[:-1000], "cut.csv.gz"), ["x"])
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "dta"])
+def test_the_limit_on_rows_holds_for_learning_but_not_for_predicting(tmp_path, monkeypatch, suffix):
+    table, path = pd.DataFrame({"x": [1, 2, 3, 4]}), tmp_path / f"people.{suffix}"
+    getattr(table, "to_stata" if suffix == "dta" else f"to_{suffix}")(path)
+    rule = wm.solve(wm.Cells(bins=2), table, [-1, -1, 1, 1]).policy
+    monkeypatch.setitem(MOST, "rows", 4)
+    assert len(as_frame(path, ["x"])) == 4
+    monkeypatch.setitem(MOST, "rows", 3)
+    with pytest.raises(wm.InputError, match="more than the limit of 3 rows"):
+        as_frame(path, ["x"])
+    assert list(rule.predict(path)) == [0, 0, 1, 1]
+
+
+def test_a_text_file_is_not_read_far_past_the_limit(saved, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 256)
+    monkeypatch.setitem(MOST, "rows", 100)
+    with pytest.raises(wm.InputError, match="limit of 100 rows"):
+        as_frame(saved("x,y\n" + "1,2\n" * 1000 + "a broken line\n"), ["x"])

@@ -193,6 +193,30 @@ def test_sqlite_reads_an_imported_gap_as_missing_and_not_as_zero():
     assert in_sqlite(table, policy.to_sql("sqlite")) == list(policy.predict(table)) == [0, 0, 1, 1, 0]
 
 
+@pytest.mark.parametrize(
+    ("learned", "stored", "message"),
+    [
+        ([45000, 45001, 45002, 45003], "2024-01-31", "not a number: 2024-01-31"),
+        ([1, 2, 3, 4], "1,5", "not a number: 1,5"),
+        (pd.date_range("2024-01-01", periods=4), 45322, "not a date: 45322"),
+        (pd.date_range("2024-01-01", periods=4), "45322", "not a date: 45322"),
+        (pd.date_range("2024-01-01", periods=4), "31/01/2024", "not a date: 31/01/2024"),
+    ],
+)
+def test_sqlite_refuses_a_value_of_the_wrong_kind(learned, stored, message):
+    expression = split_on(learned).to_sql("sqlite")
+    assert in_sqlite(pd.DataFrame({"x": ["", "NA", None]}), expression) == [0, 0, 0]
+    with pytest.raises(sqlite3.Error, match=message):
+        in_sqlite(pd.DataFrame({"x": [stored]}), expression)
+
+
+def test_no_database_takes_dates_and_serial_numbers_for_each_other(database):
+    dates, serials = pd.date_range("2024-01-01", periods=4), [45292, 45293, 45294, 45295]
+    for learned, stored in ((dates, serials), (serials, dates)):
+        with pytest.raises((duckdb.Error, sqlite3.Error, AssertionError), match=r"(?i)error|not a"):
+            database(pd.DataFrame({"x": stored}), split_on(learned).to_sql(database.dialect))
+
+
 def test_sqlite_refuses_a_table_without_the_column():
     with (
         closing(sqlite3.connect(":memory:")) as connection,

@@ -49,7 +49,7 @@ class Assigner:
             arms = [inert(arm) if as_text and isinstance(arm, str) else str(arm) for arm in arms]
         written = pd.array(arms)
         for chunk in self.source.chunks():
-            assignment = np.where(self.source.blank(chunk), NO_ONE, self._assign(chunk))
+            assignment = self._assign(chunk)
             self._counts += np.bincount(assignment[assignment != NO_ONE], minlength=len(arms))
             chunk[chunk.shape[1]] = written.take(assignment, allow_fill=True)
             yield chunk
@@ -76,16 +76,19 @@ class Assigner:
         return f"{rows:,} rows: {shares}"
 
     def _assign(self, chunk: pd.DataFrame) -> Ints:
-        table = pd.DataFrame(index=chunk.index)
+        table, blank = pd.DataFrame(index=chunk.index), self.source.blank(chunk)
         for name, place in self._places.items():
+            cells = chunk[place].mask(blank) if blank.any() else chunk[place]  # Ruled lines are not values.
             # A chunk may happen to hold only those of a column's words that look like numbers.
             words = any(isinstance(level, str) for level in self._levels.get(name, ()))
-            table[name] = (self.source.worded if words else self.source.typed)(chunk[place])
-        assignment = self.policy.assign(table)
+            table[name] = (self.source.worded if words else self.source.typed)(cells)
+        self._count_unseen(table)
+        return np.where(blank, NO_ONE, self.policy.assign(table))
+
+    def _count_unseen(self, table: pd.DataFrame) -> None:
         for name, levels in self._levels.items():
             codes, found, _ = labels(table[name])
             unseen = (codes >= 0) & np.isnan(level_codes(table[name], levels))
             if unseen.any():
                 self._unseen[name] += int(unseen.sum())
                 self._examples.setdefault(name, found[codes[unseen.argmax()]])
-        return assignment

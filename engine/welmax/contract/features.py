@@ -8,9 +8,12 @@ from typing import Literal
 
 import numpy as np
 
-from welmax.arrays import Floats, Ints, Label, Name
+from welmax.arrays import Floats, Ints, Label, Name, take_rows
 
 EPOCH = datetime(1970, 1, 1)
+MICROSECONDS_A_DAY = 86_400_000_000
+TRUTH = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
+"""The words that count as numbers, in lower case."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,7 @@ class Features:
         return len(self.values)
 
     def take(self, rows: Ints) -> "Features":
-        return Features(self.values[rows], self.columns)
+        return Features(take_rows(self.values, rows), self.columns)
 
     def select(self, positions: Sequence[int]) -> "Features":
         if list(positions) == list(range(len(self.columns))):

@@ -30,7 +30,7 @@ def _temporary_beside(path: str | os.PathLike[str]) -> Iterator[tuple[Path, Path
         target = Path(path).expanduser().resolve()
         if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
             raise OSError("it is a folder, a device or a read-only file")
-        temporary = target.with_name(f".{uuid.uuid4().hex[:8]}-{target.name}")
+        temporary = target.with_name(f".{uuid.uuid4().hex[:8]}-{Path(path).name}")
         temporary.touch()
         try:
             if target.exists():

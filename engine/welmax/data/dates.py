@@ -4,11 +4,10 @@ import numpy as np
 import pandas as pd
 
 from welmax.arrays import Floats
+from welmax.contract.features import MICROSECONDS_A_DAY
 from welmax.data.spelling import is_gap, matches
 from welmax.data.values import distinct, refuse
 from welmax.errors import InputError
-
-MICROSECONDS_A_DAY = 86_400_000_000
 
 TIME = r"(?:[T ]\s*\d\d?:\d\d.*)?"
 MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]{0,6}\.?"
@@ -18,6 +17,8 @@ NAMED_MONTH = rf"(?:\d\d?[- ]?{MONTH}[- ]?|{MONTH} \d\d?,? )\d{{4}}{TIME}"
 SHORT_YEAR = rf"(?:\d\d?/\d\d?/|\d\d\.\d\d\.|\d\d?-{MONTH}-)\d\d{TIME}"
 """Recognised, so that it is refused and not taken for a category: its century would be a guess."""
 ANY_DATE = "|".join([YEAR_FIRST, YEAR_LAST, NAMED_MONTH, SHORT_YEAR])
+SERIAL = r"\d{5}(?:[.,]\d+)?"
+"""What a spreadsheet may store for a date. It is never read as one: some count from 1900 and some from 1904."""
 
 
 def days(column: pd.Series, role: str) -> Floats:
@@ -28,7 +29,10 @@ def days(column: pd.Series, role: str) -> Floats:
     values = _read(text, f"The {role} {column.name!r}")
     bad = np.isnan(values) & ~is_gap(text)
     if bad.any():
-        refuse(column, bad[codes], role, "dates", "Write it as 2024-01-31, or leave it empty.")
+        remedy = "Write it as 2024-01-31, or leave it empty."
+        if matches(text[bad], SERIAL).any():
+            remedy += " For a spreadsheet's serial numbers, format the column as dates and save it again."
+        refuse(column, bad[codes], role, "dates", remedy)
     return values[codes]
 
 
@@ -50,9 +54,8 @@ def _day_comes_first(text: pd.Series, subject: str) -> bool:
     )
     if (first > 12).any() or (second > 12).any():
         return bool((first > 12).sum() >= (second > 12).sum())
-    doubtful = text[
-        (first != second) & ~matches(text, r"\d+\..*")
-    ]  # No country puts the month first with dots.
+    dotted = matches(text, r"\d+\..*")  # No country puts the month first with dots.
+    doubtful = text[(first != second) & ~dotted]
     if len(doubtful):
         raise InputError(
             f"{subject} has dates such as {doubtful.iloc[0]}, and none shows whether the day or the month "

@@ -7,17 +7,19 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
-from welmax.arrays import Bools, Floats, Ints, Label
-from welmax.contract.features import Column, Features
-from welmax.data.dates import ANY_DATE, days
-from welmax.data.spelling import AMOUNT, ANY_NUMBER, TRUTH, are_codes, is_gap, matches
-from welmax.data.values import distinct, holds_numbers, is_yes_no, labels, numbers, refuse
+from welmax.arrays import Bools, Floats, Ints, Label, Name
+from welmax.contract.features import TRUTH, Column, Features
+from welmax.data.dates import ANY_DATE, SERIAL, days
+from welmax.data.spelling import AMOUNT, ANY_NUMBER, are_codes, is_gap, matches
+from welmax.data.values import Distinct, distinct, holds_numbers, is_yes_no, labels, numbers, refuse
 from welmax.errors import InputError
 
 FEW_VALUES = 20
 """A column with more distinct numbers than this is a measurement, whatever else it holds."""
 RECURRING = 5
 """Among a few numbers, a word in fewer rows than this is taken for a slip."""
+
+log = logging.getLogger("welmax")
 
 
 def encode(frame: pd.DataFrame) -> Features:
@@ -35,12 +37,8 @@ def encode_as(frame: pd.DataFrame, columns: Sequence[Column]) -> Features:
             return Features(values, tuple(columns))
     values = np.full((len(frame), len(columns)), np.nan, order="F")
     for j, column in enumerate(columns):
-        if column.name not in frame.columns:
-            continue
-        if column.categorical:
-            values[:, j] = level_codes(frame[column.name], column.levels)
-        else:
-            values[:, j] = (days if column.kind == "date" else numbers)(frame[column.name], "feature")
+        if column.name in frame.columns:
+            values[:, j] = _values(frame[column.name], column)
     return Features(values, tuple(columns))
 
 
@@ -53,6 +51,21 @@ def level_codes(column: pd.Series, levels: Sequence[Label]) -> Floats:
         by_meaning[_meaning(level)] = np.nan if _meaning(level) in by_meaning else index
     places = [by_text.get(str(each), by_meaning.get(_meaning(each), np.nan)) for each in found]
     return np.array([*places, np.nan], dtype=np.float64)[codes]
+
+
+def _values(cells: pd.Series, column: Column) -> Floats:
+    if column.categorical:
+        return level_codes(cells, column.levels)
+    if column.kind == "date":
+        return days(cells, "feature")
+    try:
+        return numbers(cells, "feature")
+    except InputError:
+        codes, _, text = distinct(cells)
+        if (dates := matches(text, ANY_DATE)).any():
+            remedy = "If the rule was learned on a spreadsheet's serial numbers, format them as dates and learn again."
+            refuse(cells, dates[codes], "feature", "numbers, as it did when the rule was learned", remedy)
+        raise
 
 
 def _meaning(value: Label) -> object:
@@ -78,29 +91,37 @@ def _column(column: pd.Series) -> Column:
             "and periods into dates with .dt.to_timestamp()."
         )
     if isinstance(column.dtype, pd.CategoricalDtype):
-        return Column(name, "category", labels(column)[1])
+        return Column(name, "category", labels(column).levels)
     if is_yes_no(column):
-        answers = tuple(level for level in labels(column)[1] if str(level).strip().lower() in TRUTH)
+        answers = tuple(level for level in labels(column).levels if str(level).strip().lower() in TRUTH)
         # One level for each answer, however many letter cases it comes in.
         return Column(name, "category", tuple({_meaning(answer): answer for answer in answers}.values()))
+    return _text_column(name, column)
 
-    codes, _, text = distinct(column)
-    filled = ~is_gap(text)
+
+def _text_column(name: Name, column: pd.Series) -> Column:
+    cells = distinct(column)
+    text, filled = cells.text, ~is_gap(cells.text)
     if not filled.any():
-        logging.getLogger("welmax").warning("The feature %r is empty.", name)
-    rows = np.bincount(codes % len(text), minlength=len(text)) * filled
-    if rows[matches(text, ANY_DATE)].sum() > rows.sum() / 2:
+        log.warning("The feature %r is empty.", name)
+    rows = np.bincount(cells.codes % len(text), minlength=len(text)) * filled
+    dates, numeric = matches(text, ANY_DATE), matches(text, ANY_NUMBER)
+    if rows[dates].sum() > rows.sum() / 2:
         return Column(name, "date")
-    numeric = matches(text, ANY_NUMBER)
-    if not (filled & ~numeric).any() and not (are_codes(text) and matches(text[filled], r"\d+").all()):
+    if dates.any() and (dates | matches(text, SERIAL))[filled].all():
+        return Column(name, "date")  # Some cells have lost their date format, which `days` will say.
+    if numeric[filled].all() and not (are_codes(text) and matches(text[filled], r"\d+").all()):
         return Column(name)
-    _check_for_slips(column, codes, text, rows, numeric)
-    return Column(name, "category", labels(column)[1])
+    _check_for_slips(column, cells, rows, numeric)
+    return Column(name, "category", labels(column).levels)
 
 
-def _check_for_slips(column: pd.Series, codes: Ints, text: pd.Series, rows: Ints, numeric: Bools) -> None:
-    """A column that is mostly numbers becomes categories only if it looks meant, as "1", "2", "3+" does."""
-    amounts = matches(text, AMOUNT)
+def _check_for_slips(column: pd.Series, cells: Distinct, rows: Ints, numeric: Bools) -> None:
+    """A column that is mostly numbers becomes categories only if it looks meant, as "1", "2", "3+" does.
+
+    `rows` counts the rows that hold each distinct value, gaps aside, and `numeric` marks the numbers.
+    """
+    amounts = matches(cells.text, AMOUNT)
     words = (rows > 0) & ~numeric
     many = amounts.sum() > FEW_VALUES and rows[amounts].sum() > rows.sum() / 2
     mostly_numbers = rows[numeric].sum() > rows.sum() / 2
@@ -110,9 +131,7 @@ def _check_for_slips(column: pd.Series, codes: Ints, text: pd.Series, rows: Ints
             "Write a plain number there, or leave it empty. If the column holds categories, "
             'say so with .astype("category") or --categories.'
         )
-        refuse(column, slips[codes], "feature", "numbers throughout or none", remedy)
+        refuse(column, slips[cells.codes], "feature", "numbers throughout or none", remedy)
     if mostly_numbers:
-        cause = f"has {text[words].iloc[0]!r} among its numbers" if words.any() else "looks like codes"
-        logging.getLogger("welmax").warning(
-            "The feature %r %s, so it is read as categories.", column.name, cause
-        )
+        cause = f"has {cells.text[words].iloc[0]!r} among its numbers" if words.any() else "looks like codes"
+        log.warning("The feature %r %s, so it is read as categories.", column.name, cause)

@@ -3,6 +3,7 @@
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from welmax.arrays import Name
 from welmax.errors import InputError, listing, unknown
@@ -33,13 +34,21 @@ def positions(header: Iterable[object], names: Sequence[Name]) -> list[int]:
     return list(found)
 
 
-def fit_as_header(row: Sequence[object], names: Sequence[Name]) -> tuple[int, int]:
-    """How well a row serves as the header: by the names that it holds, and then by how full it is."""
+class Fit(NamedTuple):
+    """How well a row serves as the header. The greater is the better."""
+
+    named: int
+    """How many of the user's names it holds."""
+    filled: int
+    """How many headings it has. Without a name to go by, any two will do, so the first such row wins."""
+
+
+def fit_as_header(row: Sequence[object], names: Sequence[Name]) -> Fit:
     headings = [fold(cell) for cell in row]
-    held = len(set(headings) & {fold(name) for name in names})
+    named = len(set(headings) & {fold(name) for name in names})
     # The first heading is often left empty, over the row numbers.
-    full = sum(map(bool, headings[1:])) + any(headings)
-    return held, full if held else min(full, 2)
+    filled = sum(map(bool, headings[1:])) + any(headings)
+    return Fit(named, filled if named else min(filled, 2))
 
 
 def fold(name: object) -> str:

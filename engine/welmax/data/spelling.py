@@ -8,7 +8,6 @@ import pyarrow as pa
 
 from welmax.arrays import Bools, Floats
 
-TRUTH = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 GAPS = frozenset(
     ["", ".", "-", "--", "–", "—", "?", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat",
      "null", "\\n", "missing", "none"]

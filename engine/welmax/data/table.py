@@ -1,5 +1,6 @@
 """Any table that the user may hand over, as a pandas frame of the columns that are needed."""
 
+import math
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -10,15 +11,19 @@ import pyarrow as pa
 
 from welmax.arrays import Name
 from welmax.data.files import open_table
-from welmax.data.files.binary import from_arrow
+from welmax.data.files.base import from_arrow
 from welmax.data.headers import positions
 from welmax.errors import InputError
+from welmax.limits import MOST
 
 
-def as_frame(data: Any, columns: Iterable[Name] | None = None, encoding: str | None = None) -> pd.DataFrame:
+def as_frame(
+    data: Any, columns: Iterable[Name] | None = None, encoding: str | None = None, any_length: bool = False
+) -> pd.DataFrame:
     """The wanted columns (None: all), under the caller's spellings, in the data's row order.
 
-    `encoding` is that of a text file, where it is not UTF-8.
+    `encoding` is that of a text file, where it is not UTF-8. A file past the limit on rows is refused
+    before it is read whole, unless `any_length` is set.
     """
     wanted = None if columns is None else list(dict.fromkeys(columns))
 
@@ -27,7 +32,7 @@ def as_frame(data: Any, columns: Iterable[Name] | None = None, encoding: str | N
 
     if isinstance(data, str | os.PathLike):
         file = open_table(data, wanted or (), encoding)
-        header, frame = file.header, file.read(choose(file.header))
+        header, frame = file.header, file.read(choose(file.header), math.inf if any_length else MOST["rows"])
     elif hasattr(data, "__arrow_c_stream__") and not isinstance(data, pd.DataFrame | pd.Series):
         table = _arrow_table(data)
         header, frame = table.column_names, from_arrow(table, choose(table.column_names))

@@ -4,14 +4,34 @@ import math
 import re
 import unicodedata
 from decimal import Decimal
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import pandas as pd
 
 from welmax.arrays import Bools, Floats, Ints, Label
-from welmax.data.spelling import EITHER_WAY, TRUTH, either_way, is_gap, read_numbers
+from welmax.contract.features import TRUTH
+from welmax.data.spelling import EITHER_WAY, either_way, is_gap, read_numbers
 from welmax.errors import InputError
+
+
+class Labels(NamedTuple):
+    codes: Ints
+    """Each row's index in `levels`, or -1 where it is missing."""
+    levels: tuple[Label, ...]
+    """Those that occur, as plain Python values."""
+    ordered: bool
+    """Whether their order has a meaning, as for numbers, booleans, and ordered or value-labelled categories."""
+
+
+class Distinct(NamedTuple):
+    """A column's distinct values, so that each is read only once."""
+
+    codes: Ints
+    """Each row's index in `values` and in `text`, or -1 where it is missing."""
+    values: pd.Index
+    text: pd.Series
+    """The values as trimmed text, and then an empty one for the code -1 to find."""
 
 
 def numbers(column: pd.Series, role: str) -> Floats:
@@ -36,7 +56,7 @@ def is_yes_no(column: pd.Series) -> bool:
     """Whether the column is spelled yes/no or true/false."""
     if holds_numbers(column) or _holds_booleans(column):
         return _holds_booleans(column)
-    text = distinct(column)[2]
+    text = distinct(column).text
     return _spells_yes_no(text[~is_gap(text)])
 
 
@@ -53,12 +73,8 @@ def flags(column: pd.Series, role: str) -> Bools:
     return values.astype(np.bool_)
 
 
-def labels(column: pd.Series) -> tuple[Ints, tuple[Label, ...], bool]:
-    """Codes (-1 where missing), the labels that occur as plain Python values, and whether their order has
-    a meaning: it does for numbers, booleans, and ordered or value-labelled categories.
-
-    Only an empty cell is missing: "None" and "NA" are labels. Spaces round a label do not count.
-    """
+def labels(column: pd.Series) -> Labels:
+    """Only an empty cell is missing: "None" and "NA" are labels. Spaces round a label do not count."""
     ranked = isinstance(column.dtype, pd.CategoricalDtype) and bool(column.dtype.ordered)
     codes, found = _factorize(column, sort=ranked)
     plain = [label(value) for value in found]
@@ -68,7 +84,7 @@ def labels(column: pd.Series) -> tuple[Ints, tuple[Label, ...], bool]:
         levels.sort(key=lambda level: (isinstance(level, str), level))
     place = {str(level): index for index, level in enumerate(levels)}
     recode = np.array([-1 if each is None else place[str(each)] for each in plain] + [-1], dtype=np.intp)
-    return recode[codes], tuple(levels), ranked or not any(isinstance(level, str) for level in levels)
+    return Labels(recode[codes], tuple(levels), ranked or not any(isinstance(level, str) for level in levels))
 
 
 def label(value: object) -> Label | None:
@@ -88,17 +104,13 @@ def holds_numbers(column: pd.Series) -> bool:
     return pd.api.types.is_any_real_numeric_dtype(column)
 
 
-def distinct(column: pd.Series) -> tuple[Ints, pd.Index, pd.Series]:
-    """Each row's code, the distinct values, and their trimmed text, so that each is read only once.
-
-    The text has one more entry, which is empty, and which the code -1 of a missing value finds.
-    """
+def distinct(column: pd.Series) -> Distinct:
     codes, found = _factorize(column)
     try:
         text = pd.Series(found.astype(str)).str.strip()
     except UnicodeError:
         raise InputError(f"The column {column.name!r} holds bytes. Decode them to text.") from None
-    return codes, found, pd.concat([text, pd.Series([""], dtype=str)], ignore_index=True)
+    return Distinct(codes, found, pd.concat([text, pd.Series([""], dtype=str)], ignore_index=True))
 
 
 def refuse(column: pd.Series, bad: Bools, role: str, expected: str, remedy: str) -> NoReturn:

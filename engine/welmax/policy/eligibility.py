@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 from welmax.arrays import Bools, Ints, Label, Name
 from welmax.contract.constraint import arm_index
-from welmax.data.values import flags
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True)
@@ -37,8 +39,10 @@ class Eligible:
         return [a for a in range(1, len(arms)) if self.arm is None or a == arm_index(self.arm, arms)]
 
 
-def allowed_arms(masks: Sequence[Eligible], table: pd.DataFrame, arms: Sequence[Label]) -> Bools:
+def allowed_arms(masks: Sequence[Eligible], table: "pd.DataFrame", arms: Sequence[Label]) -> Bools:
     """People × arms: who may get what."""
+    from welmax.data.values import flags
+
     allowed = np.ones((len(table), len(arms)), dtype=np.bool_)
     for mask in masks:
         allowed[:, mask.barred(arms)] &= flags(table[mask.column], "eligibility column")[:, None]

@@ -1,4 +1,4 @@
-"""The rule that users hold."""
+"""The rule that users hold. Loading, printing and exporting one needs no pandas, so that is imported late."""
 
 import logging
 import os
@@ -7,19 +7,17 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from welmax.arrays import Floats, Ints, Label, Name
 from welmax.contract.features import Column
 from welmax.contract.policy_class import PolicyClass
 from welmax.contract.rule import Rule
-from welmax.data.encoding import encode_as
-from welmax.data.table import as_frame, is_bare_array
 from welmax.errors import InputError, listing
 from welmax.policy.eligibility import Eligible, allowed_arms, masked
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.axes import Axes
 
 
@@ -110,7 +108,9 @@ class Policy:
 
         return policy_html(self)
 
-    def _encode(self, table: pd.DataFrame) -> Floats:
+    def _encode(self, table: "pd.DataFrame") -> Floats:
+        from welmax.data.encoding import encode_as
+
         values = encode_as(table, self.columns).values
         for j, column in enumerate(self.columns):
             if column.categorical and column.name in table.columns:
@@ -123,14 +123,16 @@ class Policy:
                     )
         return values
 
-    def _table(self, X: Any) -> pd.DataFrame:
+    def _table(self, X: Any) -> "pd.DataFrame":
+        from welmax.data.table import as_frame, is_bare_array
+
         if self.width is None:
             if is_bare_array(X) and self.inputs:
                 raise InputError(
                     f"This rule finds its columns by name. Pass a table with {listing(self.inputs)}."
                 )
-            return as_frame(X, self.inputs)
-        table = as_frame(X)
+            return as_frame(X, self.inputs, any_length=True)
+        table = as_frame(X, any_length=True)
         if table.shape[1] != self.width:
             raise InputError(
                 f"This rule was fitted on an array of {self.width} columns, not {table.shape[1]}."

@@ -9,8 +9,7 @@ from decimal import Decimal
 from sqlglot import exp
 
 from welmax.arrays import Label, Name
-from welmax.data.dates import MICROSECONDS_A_DAY
-from welmax.data.spelling import TRUTH
+from welmax.contract.features import MICROSECONDS_A_DAY, TRUTH
 from welmax.errors import InputError, unknown
 from welmax.policy.policy import Policy
 
@@ -61,13 +60,25 @@ class SQLite(Dialect):
         return f"(CAST({int(fraction * 2**53)} AS REAL){steps})"
 
 
+def _in_sqlite(kind: str, test: str, value: str) -> str:
+    """Any column may hold anything. A cell with no digit, such as '' or 'NA', is a gap, and a misfit is an error.
+
+    An expression cannot raise, but the error for a bad JSON path quotes that path.
+    """
+    error = f"JSON_EXTRACT('0', 'not a {kind}: ' || {{0}})"
+    return f"CASE WHEN {test} THEN {value} WHEN {{0}} GLOB '*[0-9]*' THEN {error} END"
+
+
 DIALECTS = {
     "duckdb": Dialect("duckdb", "NULLIF(CAST({0} AS DOUBLE), 'NaN')", "CAST(EPOCH_US({0}) AS DOUBLE)"),
     "sqlite": SQLite(
         "sqlite",
-        # Any column may hold text, such as '' or 'NA' from an imported CSV file, which would cast to 0.
-        "CASE WHEN CAST({0} AS NUMERIC) = {0} THEN CAST({0} AS REAL) END",
-        "ROUND((JULIANDAY({0}) - 2440587.5) * 86400000) * 1000",
+        _in_sqlite("number", "CAST({0} AS NUMERIC) = {0}", "CAST({0} AS REAL)"),
+        _in_sqlite(
+            "date",
+            "{0} GLOB '????-*' AND JULIANDAY({0})",  # A bare number would be taken for a Julian day.
+            "ROUND((JULIANDAY({0}) - 2440587.5) * 86400000) * 1000",
+        ),
     ),
     "postgresql": Dialect(
         "postgres",

@@ -109,7 +109,7 @@ def _policy(saved: SavedRule, kind: type[PolicyClass]) -> Policy:
     for fault in _misfits(rule, columns, len(arms)):
         raise ValueError(fault)
     policy = Policy(rule, kind, columns, arms, saved.masks, saved.width, saved.study, saved.fingerprints)
-    str(policy)
+    str(policy)  # Printing looks up every level and every mask's arm.
     return policy
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from welmax.arrays import Name
 from welmax.data.files.base import EXCEL, PARQUET, TableFile, reading
-from welmax.data.files.binary import ParquetFile, StataFile
 from welmax.data.files.delimited import DelimitedFile
+from welmax.data.files.stata import StataFile
 from welmax.data.files.workbook import Workbook
 from welmax.errors import InputError
 
@@ -26,6 +26,8 @@ def open_table(path: str | os.PathLike[str], names: Sequence[Name], encoding: st
         if not file.is_file():
             raise InputError(f"{file} is a folder or a pipe. Give the path of one file.")
         if suffix in PARQUET:
+            from welmax.data.files.parquet import ParquetFile  # Slow to import.
+
             return ParquetFile(file)
         if suffix == ".dta":
             return StataFile(file)

@@ -2,7 +2,6 @@
 
 import csv
 import lzma
-import re
 import struct
 import zipfile
 import zlib
@@ -17,12 +16,11 @@ import pyarrow as pa
 
 from welmax.arrays import Bools
 from welmax.errors import InputError
+from welmax.limits import REMEDY
 
 PARQUET = (".parquet", ".pq")
 EXCEL = (".xlsx", ".xlsm")
 CHUNK_CELLS = 1_000_000
-HEADER_ROWS = 100
-"""How far down a sheet its header may be."""
 
 DAMAGE = (
     *(OSError, ValueError, LookupError, EOFError, SyntaxError),
@@ -39,10 +37,8 @@ class TableFile(ABC):
         start = 0
         with reading(self.path):
             for chunk in self._chunks():
-                chunk.index, chunk.columns = (
-                    pd.RangeIndex(start, start + len(chunk)),
-                    pd.RangeIndex(chunk.shape[1]),
-                )
+                chunk.index = pd.RangeIndex(start, start + len(chunk))
+                chunk.columns = pd.RangeIndex(chunk.shape[1])
                 start += len(chunk)
                 yield chunk
 
@@ -50,8 +46,8 @@ class TableFile(ABC):
     def _chunks(self) -> Iterator[pd.DataFrame]: ...
 
     @abstractmethod
-    def read(self, positions: Sequence[int]) -> pd.DataFrame:
-        """These columns whole, with numbers as numbers."""
+    def read(self, positions: Sequence[int], most_rows: float) -> pd.DataFrame:
+        """These columns whole, with numbers as numbers. A longer file is refused as soon as that shows."""
 
     def typed(self, cells: pd.Series) -> pd.Series:
         """A column of a chunk, as `read` would give it."""
@@ -65,48 +61,14 @@ class TableFile(ABC):
         """The rows that are spacing or ruled lines, and stand for no one."""
         return np.zeros(len(chunk), dtype=np.bool_)
 
+    def _check_length(self, rows: int, most_rows: float) -> None:
+        if rows > most_rows:
+            raise InputError(f"{self.path} has more than the limit of {most_rows:,} rows. {REMEDY['rows']}")
 
-class Sheet(TableFile):
-    """A table laid out by a person, who may have added a title, empty rows or totals."""
 
-    def read(self, positions: Sequence[int]) -> pd.DataFrame:
-        cells = pd.concat([chunk.loc[~self.blank(chunk), list(positions)] for chunk in self.chunks()])
-        cells = cells.reset_index(drop=True)
-        typed = {position: self.typed(column) for position, column in cells.items()}
-        return pd.DataFrame(typed, index=cells.index, copy=False)
-
-    def chunks(self) -> Iterator[pd.DataFrame]:
-        ending = pd.DataFrame()
-        for chunk in super().chunks():
-            ending = pd.concat([ending, chunk.iloc[np.flatnonzero(~self.blank(chunk))[-HEADER_ROWS:]]])
-            ending = ending.tail(HEADER_ROWS)
-            yield chunk
-        self._refuse_totals(ending)
-
-    def worded(self, cells: pd.Series) -> pd.Series:
-        return cells.astype(str).str.strip()
-
-    def blank(self, chunk: pd.DataFrame) -> Bools:
-        # In a table of one column, an empty cell is a person with a missing value.
-        blank = np.full(len(chunk), chunk.shape[1] > 1)
-        for _, cells in chunk.items():
-            if not blank.any():
-                break
-            blank &= (self.worded(cells).fillna("").str.strip("-") == "").to_numpy(np.bool_)
-        return blank
-
-    def _refuse_totals(self, ending: pd.DataFrame) -> None:
-        for _, cells in ending.items():
-            last = str(cells.iloc[-1]).strip() if len(cells) and pd.notna(cells.iloc[-1]) else ""
-            if (
-                re.fullmatch(r"(grand )?totals?:?", last, re.IGNORECASE)
-                and (cells == cells.iloc[-1]).sum() == 1
-            ):
-                raise InputError(
-                    f"The last row of {self.path} is marked {last!r}, and is not a person. Delete it."
-                )
-            if last:
-                return
+def from_arrow(table: pa.Table, positions: Sequence[int]) -> pd.DataFrame:
+    frame: pd.DataFrame = table.select(positions).to_pandas(ignore_metadata=True, date_as_object=False)
+    return frame if positions else pd.DataFrame(index=range(table.num_rows))
 
 
 @contextmanager

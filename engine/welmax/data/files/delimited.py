@@ -7,31 +7,25 @@ import gzip
 import io
 import itertools
 import lzma
-import re
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
 from welmax.arrays import Name
-from welmax.data.files.base import HEADER_ROWS, Sheet
+from welmax.data.files.sheet import HEADER_ROWS, Sheet, typed_text
 from welmax.data.headers import fit_as_header
 from welmax.data.spelling import (
-    ANY_NUMBER,
     EITHER_WAY,
-    are_codes,
     decimal_marks,
     either_way,
-    is_gap,
     matches,
-    read_numbers,
 )
 from welmax.errors import InputError
 
@@ -39,6 +33,12 @@ SEPARATORS = ",;\t|"
 BLOCK_BYTES = 2**20
 """Arrow reads up to 32 blocks ahead. Wide files get larger ones, since each chunk has a cost per column."""
 COMPRESSED: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+
+
+class Header(NamedTuple):
+    line: int
+    separator: str
+    cells: list[str]
 
 
 class DelimitedFile(Sheet):
@@ -50,7 +50,7 @@ class DelimitedFile(Sheet):
             top = list(itertools.islice(text, HEADER_ROWS))
         if not "".join(top).strip():
             raise InputError(f"{path} is empty. Export it again.")
-        if "\0" in top[0]:
+        if "\0" in top[0]:  # UTF-16 without a byte-order mark decodes as UTF-8, with zeros between letters.
             raise UnicodeError
         self.has_bom = top[0].startswith("\ufeff")
         top[0] = top[0].removeprefix("\ufeff")
@@ -82,6 +82,7 @@ class DelimitedFile(Sheet):
                 self._sample = pa.chunked_array(batch.slice(0, 1000).columns).to_pandas()
             last = batch[-1][-1].as_py() if len(batch) else last or ""
             yield batch.to_pandas()
+        # Arrow lets an open quote run on to the end of the file, last line break included.
         if last and last.endswith(("\n", "\r")):
             raise InputError(
                 f'{self.path} has a quote (") that never closes, at {last[:40]!r}. Close or remove it.'
@@ -125,41 +126,18 @@ class DelimitedFile(Sheet):
             ) from None
 
 
-def typed_text(cells: pd.Series, mark: str | None = None) -> pd.Series:
-    """Numbers or booleans where every cell is one or is missing. Otherwise trimmed text."""
-    text = cells.str.strip()
-    text = text.mask(text == "")
-    short = text.str.len().to_numpy(np.float64, na_value=0) <= len("missing")
-    gaps = text.isna().to_numpy(copy=True)
-    # Among doses or amounts, "None" is as likely to be an arm as a gap, so the column's role decides.
-    gaps[short] = is_gap(text[short]) & (text[short].str.lower() != "none")
-    filled = text.mask(gaps)
-    if gaps.all():
-        return text
-    first = str(filled.iloc[int(gaps.argmin())])
-    if first.lower() in ("true", "false"):
-        truth = filled.str.lower().map({"true": True, "false": False})
-        return truth.astype("boolean") if (truth.isna() == gaps).all() else text
-    if not re.fullmatch(ANY_NUMBER, first):
-        return text
-    values = read_numbers(filled, mark)
-    whole = np.all(values == np.floor(values), where=~gaps)
-    if np.isnan(values[~gaps]).any() or (whole and are_codes(filled)):
-        return text
-    return pd.Series(values, cells.index, name=cells.name)
-
-
-def _find_header(top: list[str], names: Sequence[Name]) -> tuple[int, str, list[str]]:
+def _find_header(top: list[str], names: Sequence[Name]) -> Header:
+    """The line that fits best. Of equals, the first, and then the one that its separator parts most."""
     candidates = []
     for separator in SEPARATORS:
         rows, line = csv.reader(top, delimiter=separator, skipinitialspace=True), 0
         with suppress(csv.Error):  # Under the wrong separator, a quote may never close.
             for row in rows:
-                candidates.append(((*fit_as_header(row, names), -line, len(row)), line, separator, row))
+                candidates.append(Header(line, separator, row))
                 line = rows.line_num
     if not candidates:
         raise csv.Error("its first line is not a header")
-    return max(candidates, key=lambda candidate: candidate[0])[1:]
+    return max(candidates, key=lambda each: (fit_as_header(each.cells, names), -each.line, len(each.cells)))
 
 
 def _open(path: Path) -> IO[bytes]:

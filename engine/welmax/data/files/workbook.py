@@ -11,8 +11,7 @@ from typing import Any
 import pandas as pd
 
 from welmax.arrays import Name
-from welmax.data.files.base import HEADER_ROWS, Sheet
-from welmax.data.files.delimited import typed_text
+from welmax.data.files.sheet import HEADER_ROWS, Sheet, typed_text
 from welmax.data.headers import fit_as_header
 from welmax.errors import InputError, listing
 
@@ -45,25 +44,24 @@ class Workbook(Sheet):
 
 
 def _find_header(sheets: Sequence[Any], names: Sequence[Name], path: Path) -> tuple[Any, int]:
-    fits = {}
-    for sheet in sheets:
+    """The sheet and the line of the header.
+
+    Named columns count first, then that the sheet is visible, then its place in the book, then a full row.
+    """
+    ranks, complete = {}, set()
+    for place, sheet in enumerate(sheets):
         sheet.reset_dimensions()  # Some programs record a wrong size, which would cut the table short.
+        visible = sheet.sheet_state == "visible"
         for line, row in enumerate(itertools.islice(sheet.values, HEADER_ROWS)):
-            held, full = fit_as_header(row, names)
-            if full:
-                fits[sheet, line] = (
-                    held,
-                    sheet.sheet_state == "visible",
-                    -sheets.index(sheet) * bool(held),
-                    full,
-                )
-    if not fits:
+            fit = fit_as_header(row, names)
+            if fit.filled:
+                ranks[sheet, line] = (fit.named, visible, -place if fit.named else 0, fit.filled)
+            if names and fit.named == len(names):
+                complete.add(sheet.title)
+    if not ranks:
         raise InputError(f"{path} is empty. Export it again.")
-    sheet, line = max(fits, key=fits.__getitem__)
-    rivals = {other.title for (other, _), fit in fits.items() if names and fit[0] == len(names)} - {
-        sheet.title
-    }
-    if rivals:
+    sheet, line = max(ranks, key=ranks.__getitem__)
+    if rivals := complete - {sheet.title}:
         logging.getLogger("welmax").warning(
             "Reading the sheet %r of %s, and not %s, with the same columns.",
             sheet.title,

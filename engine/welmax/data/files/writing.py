@@ -11,7 +11,6 @@ from typing import IO, Any
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from welmax.data.files.base import EXCEL, PARQUET, TableFile
 from welmax.data.files.delimited import COMPRESSED, DelimitedFile
@@ -24,6 +23,7 @@ FORMULA = r"[=@\t\r]|[-+](?![\d.,]*%?$)"
 
 
 def table_format(path: Path) -> str:
+    """The suffix that names the format, before any that names a compression. Empty if it is not known."""
     suffixes = [suffix.lower() for suffix in path.suffixes] or [""]
     if suffixes[-1] in (*PARQUET, ".xlsx"):
         return suffixes[-1]
@@ -106,6 +106,8 @@ def _text(cells: pd.Series) -> pa.Array:
 
 
 def _write_parquet(path: Path, header: Sequence[str], chunks: Iterable[pd.DataFrame]) -> None:
+    import pyarrow.parquet as pq
+
     tables = (pa.table([_typed(cells) for _, cells in chunk.items()], names=header) for chunk in chunks)
     first = next(tables)
     with pq.ParquetWriter(path, first.schema) as writer:
