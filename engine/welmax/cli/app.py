@@ -1,12 +1,10 @@
-"""The `welmax` program: its commands, and how it ends."""
+"""The `welmax` program: its commands, and their exit status."""
 
-import io
 import logging
-import signal
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
-from typing import Annotated, NoReturn
+from typing import Annotated
 
 import typer
 
@@ -20,14 +18,6 @@ from welmax.errors import WelmaxError
 from welmax.plugins.registry import registry
 
 COMMANDS = (demo, learn, apply, evaluate, export, frontier, bench, plugins)
-
-
-def main() -> NoReturn:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")  # Labels must survive a pipe in any locale.
-    # Ending by an exception lets a half-written temporary file be removed.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    sys.exit(run(sys.argv[1:]))
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -86,6 +86,8 @@ def bench(
     constraints = [parse_constraint(text) for text in constraint or ()]
     touring = not (families or files.data)
     simulated = {str(Family.parse(name)): name for name in (QUICK_TOUR if touring else families or ())}
+    if time_limit is None:
+        time_limit = 5 if touring else 60
     instances = simulated | files.instances(constraint_columns(constraints))
     if plots:
         try:
@@ -97,7 +99,7 @@ def bench(
         policy_class,
         instances,
         [_solver(text) for text in solver] if solver else None,
-        (5 if touring else 60) if time_limit is None else time_limit,
+        time_limit,
         constraints=constraints,
         n_jobs=n_jobs,
         memory_limit=memory_limit,

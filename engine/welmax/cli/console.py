@@ -50,15 +50,14 @@ class _Messages(logging.Handler):
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
     """A bar on a terminal, and elsewhere a line for each stage. A total of 0 is one that is not known."""
+    if not sys.stderr.isatty():
+        yield lambda stage, done, total: logging.getLogger("welmax").info("%s ...", stage)
+        return
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-    console = Console(stderr=True)
-    if not console.is_terminal:
-        yield lambda stage, done, total: logging.getLogger("welmax").info("%s ...", stage)
-        return
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("Starting", total=None)
 
         def report(stage: str, done: int, total: int) -> None:

@@ -133,11 +133,12 @@ def frontier(
     from welmax.display.text import records
 
     roles, arguments = study_flags.arguments({}), search.arguments() | scoring.arguments()
-    amounts = [None if text is None else specs.parse_numbers(text) for text in (shares, spends)]
+    for name, text in {"shares": shares, "spends": spends}.items():
+        arguments[name] = None if text is None else specs.parse_numbers(text)
     cost = specs.parse_per_arm(spend_cost or [])
     with scoring.workers(), progress_bar() as progress:
         study = _study(file, roles, [*_columns_of(arguments["constraints"]), *columns_in(cost)])
-        curve = wm.frontier(study, amounts[0], amounts[1], arm, cost, **arguments, progress=progress)
+        curve = wm.frontier(study, arm=arm, cost=cost, **arguments, progress=progress)
     rules = {str(budget): str(policy) for budget, policy in curve.policies.items()}
     if json:
         print_json({"measure": curve.measure, "table": records(curve.table), "rules": rules})
@@ -151,12 +152,9 @@ def _study(file: Path, roles: dict[str, Any], also: "Iterable[Name]") -> "wm.Stu
     from welmax.data.table import as_frame
 
     encoding, categories = roles.pop("encoding", None), roles.pop("categories", [])
+    single = ("outcome", "treatment", "instrument", "weights", "clusters")
     names = [
-        *(
-            roles[role]
-            for role in ("outcome", "treatment", "instrument", "weights", "clusters")
-            if role in roles
-        ),
+        *(roles[role] for role in single if role in roles),
         *roles["features"],
         *roles.get("controls", []),
         *columns_in(roles.get("propensity")),
