@@ -49,6 +49,15 @@ def test_latex_is_escaped():
     ]
 
 
+def test_latex_spells_the_signs_that_pdflatex_lacks_or_would_join():
+    cells = ["≥65 ≤3 >= ≠ −5", 'a--b "c" `d\x01', "Cre\u0301dit"]
+    assert Table([Field("a", cells)]).to_latex().splitlines()[4:7] == [
+        r"$\geq$65 $\leq$3 $\geq$ $\neq$ $-$5 \\",
+        r"a-{}-b \textquotedbl{}c\textquotedbl{} \textasciigrave{}d \\",
+        r"Crédit \\",
+    ]
+
+
 def test_candidates(plain):
     rows, tree = records(plain.to_markdown()), plain.candidates.iloc[1]
     assert [row["Class"] for row in rows] == ["constant", "tree(depth=2, min_leaf=60) (chosen)"]

@@ -1,6 +1,7 @@
 """A table of text, and its spelling in Markdown and LaTeX."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,11 +14,20 @@ LATEX = str.maketrans(
         "<": r"\textless{}",
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
+        '"': r"\textquotedbl{}",
+        "`": r"\textasciigrave{}",
+        "≤": r"$\leq$",
+        "≥": r"$\geq$",
+        "≠": r"$\neq$",
+        "−": "$-$",
+        **dict.fromkeys(map(chr, [*range(32), *range(127, 160)])),  # Control characters are dropped.
         # At the start of a row, these two would be read as part of the line break before it.
         "[": "{[}",
         "*": "{*}",
     }
 )
+# TeX joins such pairs into one sign: -- into a dash, '' into a closing quote.
+LIGATURE = re.compile(r"([-',])(?=\1)")
 # An underscore inside a word, and < or <= before a space, mean nothing in Markdown.
 MARKDOWN = re.compile(r"[\\`*\[\]|&~$]|<(?!=? )|(?<![^\W_])_|_(?![^\W_])")
 
@@ -66,5 +76,6 @@ def _one_line(text: str) -> str:
 
 
 def _latex(text: str, numeric: bool = False) -> str:
-    text = _one_line(text).translate(LATEX).replace(r"\textless{}=", r"$\leq$")
+    text = unicodedata.normalize("NFC", _one_line(text)).replace("<=", "≤").replace(">=", "≥")
+    text = LIGATURE.sub(r"\1{}", text.translate(LATEX))
     return re.sub(r"(?<!\S)-", "$-$", text) if numeric else text
