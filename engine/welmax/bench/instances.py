@@ -86,6 +86,8 @@ class _Posed(Exception):
 
 
 class _Inspector(Solver):
+    """Carries the problem out of `solve` as soon as it is shown one."""
+
     name = "inspector"
 
     def declines(self, policy_class: PolicyClass, problem: Problem) -> NoReturn:

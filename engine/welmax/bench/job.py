@@ -13,13 +13,13 @@ Send = Callable[[Literal["busy", "modules", "started", "progress", "done"], Any]
 
 @dataclass(frozen=True)
 class Job:
-    entry: bytes
-    """The policy class, the solver and the constraints, pickled. Only the run unpacks them."""
     instance_file: Path
     time_limit: float
     memory_limit: float
     threads: int
     trace: bool
+    entry: bytes = b""
+    """The policy class, the solver and the constraints, pickled. Only the run unpacks them."""
 
     @property
     def kill_after(self) -> float:

@@ -5,7 +5,7 @@ import logging
 import math
 import os
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from numbers import Real
@@ -21,6 +21,7 @@ from welmax.bench.instances import Instance, Sources, named_sources
 from welmax.bench.job import MEGABYTE, Job, Row, crash
 from welmax.bench.machine import machine, version, versions
 from welmax.bench.results import Ledger, as_table, pack_trace, rechecked
+from welmax.contract.constraint import Constraint
 from welmax.contract.policy_class import PolicyClass
 from welmax.contract.problem import Problem
 from welmax.contract.solver import Solver
@@ -29,6 +30,7 @@ from welmax.optimise.calls import reason_to_decline
 from welmax.optimise.search import check_class, start_clock
 from welmax.optimise.task import Constraints, as_constraints
 from welmax.plugins.registry import only, registry
+from welmax.policy.eligibility import Eligible
 
 Solvers = Iterable[str | Solver] | str | Solver | None
 
@@ -70,47 +72,24 @@ def benchmark(
     for source in sources.values():
         if isinstance(source, Instance):
             source.pose(policy_class, constraints)  # Refuse bad data now, not hours in.
-    ledger, rows, resumed = Ledger(out), [], 0
-    settings: Row = {
-        "policy_class": str(policy_class),
-        "constraints": ", ".join(map(str, constraints)),
-        "threads": threads,
-        "time_limit": float(time_limit),
-        "memory_limit": float(memory_limit),
-        "machine": machine(),
-    }
+    ledger, rows = Ledger(out), []
 
     with ExitStack() as stack:
         file = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="welmax-bench-"))) / "instance"
-        job = Job(b"", file, float(time_limit), float(memory_limit), threads, trace)
+        job = Job(file, float(time_limit), float(memory_limit), threads, trace)
         for entrant in entrants:
             stack.callback(entrant.server.close)
+        contest = _Contest(policy_class, constraints, entrants, job, ledger)
         for name, source in sources.items():
-            instance = Instance(*source.draw()) if isinstance(source, Family) else source
-            problem = instance.pose(policy_class, constraints)
-            baseline = instance.baseline_value(problem)
-            facts = settings | _facts(name, source, problem)
-            facts["problem"] = _problem_digest(policy_class, problem, baseline)
-            with file.open("wb") as stream:
-                cloudpickle.dump(instance, stream)
-            for entrant in entrants:
-                key = _digest(facts["problem"], name, settings, entrant.identity, trace, version("welmax"))
-                own = facts | {"solver": entrant.solver.name, "key": key}
-                if earlier := ledger.finished(key):
-                    row, resumed = earlier | own, resumed + 1
-                else:
-                    outcome = rechecked(entrant.run(policy_class, problem, job), problem, baseline)
-                    row = _row(own, outcome)
-                    ledger.add(row)
+            for row in contest.rows(name, source):
                 rows.append(row)
                 if progress:
                     progress(row)
 
     table = as_table(rows)
-    if resumed:
-        log.warning(
-            "%d of %d runs were read from %s. Delete it to measure them again.", resumed, len(rows), out
-        )
+    if contest.resumed:
+        message = "%d of %d runs were read from %s. Delete it to measure them again."
+        log.warning(message, contest.resumed, len(rows), out)
     for _, run in table[table["refuted"]].iterrows():
         message = "%s is wrong on %s: it claimed that no rule is worth over %.9g, and another solver's is."
         log.warning(message, run["solver"], run["instance"], run["bound"])
@@ -137,6 +116,49 @@ class _Entrant:
         if reason is not None:
             return {"status": "declined", "note": reason}
         return self.server.run(replace(job, entry=self.entry))
+
+
+@dataclass
+class _Contest:
+    policy_class: PolicyClass
+    constraints: tuple[Constraint | Eligible, ...]
+    entrants: list[_Entrant]
+    job: Job
+    """What all runs share. Each entrant fills in its own entry."""
+    ledger: Ledger
+    resumed: int = 0
+
+    def rows(self, name: str, source: Family | Instance) -> Iterator[Row]:
+        """Each entrant's row on one instance, from the ledger where it is already there."""
+        instance = Instance(*source.draw()) if isinstance(source, Family) else source
+        problem = instance.pose(self.policy_class, self.constraints)
+        baseline, settings = instance.baseline_value(problem), self._settings()
+        question = _problem_digest(self.policy_class, problem, baseline)
+        facts = settings | _facts(name, source, problem) | {"problem": question}
+        with self.job.instance_file.open("wb") as stream:
+            cloudpickle.dump(instance, stream)
+        for entrant in self.entrants:
+            key = _digest(question, name, settings, entrant.identity, self.job.trace, version("welmax"))
+            own = facts | {"solver": entrant.solver.name, "key": key}
+            if earlier := self.ledger.finished(key):
+                self.resumed += 1
+                yield earlier | own
+            else:
+                row = _row(
+                    own, rechecked(entrant.run(self.policy_class, problem, self.job), problem, baseline)
+                )
+                self.ledger.add(row)
+                yield row
+
+    def _settings(self) -> Row:
+        return {
+            "policy_class": str(self.policy_class),
+            "constraints": ", ".join(map(str, self.constraints)),
+            "threads": self.job.threads,
+            "time_limit": self.job.time_limit,
+            "memory_limit": self.job.memory_limit,
+            "machine": machine(),
+        }
 
 
 def _solvers(policy_class: PolicyClass, wanted: Solvers) -> list[Solver]:

@@ -45,6 +45,7 @@ class _Run:
         self.modules: list[str] = []
         self.trace: list[tuple[float, float, float]] = []
         self.started: float | None = None
+        # Resident bytes: when the clock started, at most since, and at most in the processes that it started.
         self.held = self.peak = self.helpers_peak = 0
         self.messages, sender = Pipe(duplex=False)
         self.pid = os.fork()

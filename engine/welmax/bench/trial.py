@@ -65,8 +65,17 @@ class _Trial:
     def solve(
         self, data: Instance, time_limit: float, progress: Callable[[Progress], None] | None
     ) -> Solution:
-        rest = (self.constraints, self.solver, time_limit, self.job.threads, progress)
-        return solve(self.policy_class, data.X, data.rewards, data.weights, *rest)
+        return solve(
+            self.policy_class,
+            data.X,
+            data.rewards,
+            data.weights,
+            constraints=self.constraints,
+            solver=self.solver,
+            time_limit=time_limit,
+            n_jobs=self.job.threads,
+            progress=progress,
+        )
 
     def warm_up(self) -> None:
         """Compiling uses up the time limit before later kernels are reached, so repeat while it does."""
