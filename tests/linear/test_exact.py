@@ -8,7 +8,8 @@ import pytest
 import welmax as wm
 from tests.linear import brute_force
 from tests.linear.problems import constrain, draw
-from welmax_solvers.linear import halfspace, search
+from welmax_solvers.linear import subsets
+from welmax_solvers.linear.halfspace import search as halfspace
 
 
 @pytest.fixture(params=["as shipped", "boxes only"])
@@ -19,7 +20,7 @@ def offset(request, monkeypatch):
     monkeypatch.setattr(halfspace, "few_points", lambda dims: dims)
     monkeypatch.setattr(halfspace, "FEWEST_TO_SCREEN", 8)
     monkeypatch.setattr(halfspace, "SECOND", 1)  # short rounds, so that solved flats are used
-    monkeypatch.setattr(search, "shortcut", lambda *given: search.Visit((), floor=-np.inf))
+    monkeypatch.setattr(subsets, "shortcut", lambda *given: subsets.Visit((), floor=-np.inf))
     return 100_000
 
 

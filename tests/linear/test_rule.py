@@ -67,10 +67,16 @@ def test_a_polynomial_far_from_zero_gets_an_origin():
     assert "(year - 2000)^2" in line
 
 
-def test_dates_are_counted_in_days():
+def test_a_date_alone_is_compared_with_a_date():
     people = pd.DataFrame({"joined": pd.date_range("2024-01-01", periods=10)})
-    line = first_line(wm.Linear(), people, [-1] * 5 + [1] * 5)
-    assert re.fullmatch(r"\[1\] if \(days from 202\d-\d\d-\d\d to joined\) > [-\d.]+: arm 1", line)
+    assert first_line(wm.Linear(), people, [-1] * 5 + [1] * 5) == "[1] if joined > 2024-01-05: arm 1"
+    assert first_line(wm.Linear(), people, [1] * 5 + [-1] * 5) == "[1] if joined < 2024-01-06: arm 1"
+
+
+def test_a_date_among_other_terms_is_counted_in_days():
+    people = pd.DataFrame({"joined": pd.date_range("2024-01-01", periods=10), "age": [0, 9] * 5})
+    line = first_line(wm.Linear(), people, np.where(people.index + people.age / 2 > 6, 1, -1))
+    assert re.search(r"\(days from 202\d-\d\d-\d\d to joined\)", line)
 
 
 def test_a_new_level_goes_with_the_most_common():

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import welmax as wm
-from welmax_solvers.linear import search
+from welmax_solvers.linear import subsets
 
 
 def noisy(rows, width, seed=0):
@@ -41,7 +41,7 @@ def test_the_optimum_survives_mixing_rescaling_and_a_redundant_column():
     X, gains = noisy(400, 3)
     mixed = X @ [[1, 0.9, 0], [0, 0.1, 1], [2, 0, 1]]
     disguised = np.column_stack([mixed * [1e12, 1e-3, 1] + [5e12, 0, -300], mixed[:, 1] + mixed[:, 2]])
-    plain, other = wm.solve(wm.Linear(), X, gains), wm.solve(wm.Linear(), disguised, gains, time_limit=20)
+    plain, other = wm.solve(wm.Linear(), X, gains), wm.solve(wm.Linear(), disguised, gains)
     assert plain.optimal
     assert other.optimal
     assert other.value == pytest.approx(plain.value, abs=1e-8)
@@ -51,7 +51,7 @@ def test_the_optimum_survives_mixing_rescaling_and_a_redundant_column():
 def test_a_nearly_redundant_column_counts_in_full(size):
     X, gains = noisy(300, 3)
     thin = np.column_stack([X[:, :2], X[:, 0] - X[:, 1] + size * X[:, 2]])
-    solution = wm.solve(wm.Linear(), thin, gains, time_limit=20)
+    solution = wm.solve(wm.Linear(), thin, gains)
     assert solution.optimal
     assert solution.value == pytest.approx(wm.solve(wm.Linear(), X, gains).value, abs=1e-8)
 
@@ -80,7 +80,7 @@ def test_a_time_limit_gives_a_rule_and_a_true_bound(policy_class):
 
 
 def test_a_hopeless_proof_is_given_up_with_a_strong_rule(monkeypatch):
-    monkeypatch.setattr(search, "PATIENCE", 0)
+    monkeypatch.setattr(subsets, "PATIENCE", 0)
     X, gains = noisy(2000, 12)
     solution = wm.solve(wm.Linear(), X, gains, n_jobs=1)
     assert solution.status == "not proved"
@@ -89,7 +89,7 @@ def test_a_hopeless_proof_is_given_up_with_a_strong_rule(monkeypatch):
 
 
 def test_a_long_proof_is_announced(monkeypatch, caplog):
-    monkeypatch.setattr(search, "SECOND", 1)
+    monkeypatch.setattr(subsets, "SECOND", 1)
     assert wm.solve(wm.Linear(), *noisy(300, 3)).optimal
     assert "may take hours. Set max_features" in caplog.text
 

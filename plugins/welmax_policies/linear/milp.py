@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 import welmax as wm
-from welmax_policies.linear.scores import design_for
+from welmax_policies.linear.scores import STEP, design_for
 from welmax_policies.milp import Formulation, MilpSolver
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ class LinearMilp(MilpSolver):
             if best.bound > -math.inf and control.stopped():
                 return wm.Answer(best.rule, problem.ceiling, finished=False)
             part = Subproblem(design, subset, policy_class.rules, problem)
-            too_large = part.size * len(part.machine.pairs) > MAX_SIDES
+            too_large = part.size * len(part.classifier.pairs) > MAX_SIDES
             if export is None and (too_large or (unlimited and part.size > 2 * part.provable)):
                 answer = wm.Answer(part.start, part.ceiling, False, (LOCAL,))
             else:
@@ -83,7 +83,7 @@ def _best(answers: Sequence[wm.Answer], problem: wm.Problem) -> wm.Answer:
     """The best rule, the one with fewest features among equals, and the bound on them all."""
     rules = [answer.rule for answer in answers if answer.rule is not None]
     values = np.array([problem.value(rule) for rule in rules])
-    near = values >= values.max(initial=-np.inf) - wm.TOLERANCE * problem.scale / 8
+    near = values >= values.max(initial=-np.inf) - STEP * problem.scale
     rule = min(
         itertools.compress(rules, near), key=lambda each: len(each.features_used() or ()), default=None
     )

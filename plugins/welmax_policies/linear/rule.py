@@ -9,7 +9,8 @@ import numpy as np
 from pydantic import NonNegativeInt, model_validator
 
 import welmax as wm
-from welmax_solvers.linear.terms import MISSING, Bools, Floats, Indicator, Product, Score, Term, Variable
+from welmax_solvers.arrays import Bools, Floats
+from welmax_solvers.linear.terms import MISSING, Indicator, Product, Score, Term, Variable
 
 
 @dataclass(frozen=True)
@@ -34,11 +35,14 @@ class Passes(wm.Condition):
     def describe(self, columns: Sequence[wm.Column]) -> str:
         # Negating both sides is exact, and reads better than a leading minus.
         flip = -1 if self.score.coefficients[0] < 0 else 1
+        passes, threshold = ">" if flip > 0 else "<", flip * self.score.threshold
+        if (lone := self.score.lone_variable) and (column := columns[lone.feature]).kind == "date":
+            return f"{column} {passes} {column.show(lone.origin + threshold)}"
         text = ""
         for term, coefficient in zip(self.score.terms, self.score.coefficients, strict=True):
             factor = "" if abs(coefficient) == 1 else f"{_number(abs(coefficient))} * "
             text += f" {'+' if flip * coefficient > 0 else '-'} {factor}{_describe(term, columns)}"
-        return f"{text.removeprefix(' + ')} {'>' if flip > 0 else '<'} {_number(flip * self.score.threshold)}"
+        return f"{text.removeprefix(' + ')} {passes} {_number(threshold)}"
 
     def sql(self, sql: wm.Sql) -> str:
         pairs = zip(self.score.terms, self.score.coefficients, strict=True)

@@ -7,10 +7,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 import welmax as wm
-from welmax_solvers.linear.terms import Bools, Design, Floats, Score
+from welmax_solvers.arrays import Bools, Floats
+from welmax_solvers.linear.design import Design
+from welmax_solvers.linear.terms import Score
 
 if TYPE_CHECKING:
     from welmax_policies.linear import Linear
+
+STEP = wm.TOLERANCE / 8
+"""The least improvement that counts, as a share of the problem's scale."""
 
 MAX_TERMS = 100
 MAX_SIZE = 1e140
@@ -54,27 +59,27 @@ def tidy(score: Score, design: Design, subset: Sequence[int], costs: Floats, sig
 
     if not score.terms:
         return score
-    passed, points = score.passes(design.X), Points(design, subset, costs, signed)
+    passed, points = score.passes(design.X), Points(design, subset, costs, signed=signed)
     matters = np.zeros(len(passed), np.bool_)
     matters[points.rows] = True
     inside, outside = matters & passed, matters & ~passed
     if not inside.any() or not outside.any():
         return Score((), (), -1.0 if inside.any() else 1.0)
-    candidates = (
-        _with_threshold(each, design.X, inside, outside) for each in roundings(score, points, passed)
-    )
+    candidates = (_with_threshold(each, design, inside, outside) for each in roundings(score, points, passed))
     return next(filter(None, candidates), score)
 
 
-def _with_threshold(score: Score, X: Floats, inside: Bools, outside: Bools) -> Score | None:
+def _with_threshold(score: Score, design: Design, inside: Bools, outside: Bools) -> Score | None:
     """The roundest threshold just below those inside, clear of what rounding errors could change."""
-    values, noise = np.zeros(len(X)), np.zeros(len(X))
+    values, noise = np.zeros(len(inside)), np.zeros(len(inside))
     for term, coefficient in zip(score.terms, score.coefficients, strict=True):
-        part = coefficient * term.values(X)
+        part = coefficient * term.values(design.X)
         values += part
         noise += np.abs(part)
     noise *= 4e-16 * (len(score.terms) - 1)
     high, reached = (values - noise)[inside].min(), values + noise
     if reached[outside].max() >= high:
         return None
-    return replace(score, threshold=wm.Column(0).between(reached[reached < high].max(), high))
+    lone = score.lone_variable
+    units = wm.Column(0, "date" if lone and design.features[lone.feature].kind == "date" else "number")
+    return replace(score, threshold=units.between(reached[reached < high].max(), high))

@@ -4,30 +4,67 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from welmax_solvers.linear.passes import refine
-from welmax_solvers.linear.terms import Bools, Design, Floats, Ints, Score, Standardised, Term
+from welmax_solvers.arrays import Bools, Floats, Ints
+from welmax_solvers.jit import kernel
+from welmax_solvers.linear.design import Design, Standardised
+from welmax_solvers.linear.terms import Score, Term
 
+ANY_COST = 1.5
+"""A room that any real costs fit, since their sizes sum to at most 1."""
 FORBIDDEN = 4.0
-"""A cost above any room, since the sizes of the real costs sum to at most 1."""
+"""A cost above any room."""
 
 
 def group(columns: Sequence[Floats], people: int) -> tuple[Ints, Ints]:
     """Each person's group of those alike in all the columns, and one member of each group."""
     groups, first, count = np.zeros(people, np.intp), np.zeros(people, np.intp), 1
     for column in columns:
-        count = refine(groups, column, first)
+        count = _refine(groups, column, first)
     return groups, first[:count]
+
+
+@kernel
+def _refine(groups: Ints, x: Floats, first: Ints) -> int:
+    """Split the `groups` by the value of `x`, NaN being one value, and count them. `first` gets a row of each."""
+    size = 16
+    while size < 2 * len(x):
+        size *= 2
+    slots, before, count = np.empty(size, np.int32), np.empty(len(x), np.intp), 0
+    for slot in range(size):
+        slots[slot] = -1
+    for i in range(len(x)):
+        value = x[i] + 0.0 if x[i] == x[i] else np.inf
+        mixed = np.float64(value).view(np.int64) + groups[i] * 0x2545F4914F6CDD1D
+        slot = ((mixed ^ mixed >> 32) * 0x1E3779B97F4A7C15 >> 32) & (size - 1)
+        while slots[slot] >= 0:
+            other = x[first[slots[slot]]]
+            if before[slots[slot]] == groups[i] and value == (other if other == other else np.inf):
+                break
+            slot = (slot + 1) & (size - 1)
+        if slots[slot] < 0:
+            slots[slot], first[count], before[count] = count, i, groups[i]
+            count += 1
+        groups[i] = slots[slot]
+    return count
 
 
 class Points:
     """The distinct rows that have any cost, in the standardised terms of a subset of the features.
 
-    `table` has a column for each: a 1 for the intercept, the terms, the summed costs, and perhaps
-    its chain. A sign that a
-    coefficient must have is one more point, which the wrong sign would treat at a forbidden cost.
+    `table` has a column for each: a 1 for the intercept, the terms, the summed costs, and if `chained`, perhaps its
+    chain. A sign that a coefficient must have is one more point, which the wrong sign would treat at a
+    forbidden cost.
     """
 
-    def __init__(self, design: Design, subset: Sequence[int], costs: Floats, signed: bool = True) -> None:
+    def __init__(
+        self,
+        design: Design,
+        subset: Sequence[int],
+        costs: Floats,
+        *,
+        signed: bool = True,
+        chained: bool = False,
+    ) -> None:
         features, people = [design.features[j] for j in subset], costs.shape[1]
         self.rows: Ints | slice = slice(None)
         if all(feature.distinct < people - feature.gaps for feature in features):
@@ -40,7 +77,7 @@ class Points:
         self.units: list[Standardised] = [design.standardised(term) for term in self.terms]
         signs = [(1 + k, sign) for k, sign in enumerate(design.signs(self.terms)) if sign and signed]
         self.dims, self.count = 1 + len(self.terms), costs.shape[1]
-        if self.dims > 2 and design.degree == 1:
+        if chained and self.dims > 2 and design.degree == 1:
             costs = self._chained(design, subset, costs)
         self.table = np.empty((self.dims + len(costs), self.count + len(signs)))
         self.table[0], self.table[self.dims :, : self.count] = 1, costs

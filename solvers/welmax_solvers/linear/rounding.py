@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from welmax_solvers.arrays import Bools, Floats
 from welmax_solvers.linear.points import Points
 from welmax_solvers.linear.separate import Separator, separate
-from welmax_solvers.linear.terms import Bools, Floats, Score
+from welmax_solvers.linear.terms import Score
 
 MOST_REFITTED = 12
 """With more terms, all the coefficients are cut to one number of digits, with no LP for each."""

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from welmax_solvers.linear.passes import sweep
+from welmax_solvers.arrays import Bools, Floats, Ints
+from welmax_solvers.jit import kernel
+from welmax_solvers.linear.design import Design
 from welmax_solvers.linear.points import Points, group
 from welmax_solvers.linear.separate import separate
-from welmax_solvers.linear.terms import Design, Floats, Product, Score
+from welmax_solvers.linear.terms import Product, Score
 
 Subset = tuple[int, ...]
 
@@ -40,7 +42,7 @@ def shortcut(design: Design, subset: Subset, costs: Floats, room: Floats, step: 
     floor, treated = math.inf, np.empty(people, np.bool_)
     for sign in (swept.sign,) if swept.sign else (1, -1):
         chosen = np.empty(people, np.bool_)
-        cost = sweep(swept.order, swept.x, groups, len(first), costs[0], float(sign), chosen)
+        cost = _sweep(swept.order, swept.x, groups, len(first), costs[0], float(sign), chosen)
         floor, treated = (cost, chosen) if cost < floor - step else (floor, treated)
     if floor - step <= room[0] and np.all(costs[1:] @ treated <= room[1:]):
         points = Points(design, subset, costs)
@@ -54,15 +56,43 @@ def _one_number(design: Design, subset: Subset, costs: Floats, room: Floats, ste
     """Try every threshold, however close the values."""
     feature = design.features[subset[0]]
     assert feature.variable
-    x, below = feature.x[feature.order] - feature.variable.origin, costs[:, feature.order].cumsum(axis=1)
+    x = feature.x.take(feature.order) - feature.variable.origin
+    running = costs.take(feature.order, axis=1).cumsum(axis=1)
+    cuts = np.flatnonzero(x[:-1] < x[1:])
+    below, total = running.take(cuts, axis=1), running[:, -1:]
     best = Visit(subset)
     for sign in (feature.sign,) if feature.sign else (1, -1):
-        spent = below[:, -1:] - below[:, :-1] if sign > 0 else below[:, :-1]
-        fits = (x[:-1] < x[1:]) & np.all(spent[1:] <= room[1:, None], axis=0)
-        cost = np.where(fits, spent[0], np.inf)
-        if cost.min() < best.cost - step:
-            cut = np.flatnonzero(cost <= cost.min() + step / 4)[-1 if sign > 0 else 0]
-            threshold = float(x[cut] if sign > 0 else -x[cut + 1])
+        spent = total - below if sign > 0 else below
+        cost = np.where(np.all(spent[1:] <= room[1:, None], axis=0), spent[0], np.inf)
+        if cost.min(initial=np.inf) < best.cost - step:
+            # Of equals, the one that treats the fewest.
+            k = np.flatnonzero(cost <= cost.min() + step / 4)[-1 if sign > 0 else 0]
+            threshold = float(x[cuts[k]] if sign > 0 else -x[cuts[k] + 1])
             score = Score((Product((feature.variable,)),), (float(sign),), threshold)
-            best = Visit(subset, cost[cut], score)
+            best = Visit(subset, cost[k], score)
     return best
+
+
+@kernel
+def _sweep(
+    order: Ints, x: Floats, groups: Ints, count: int, costs: Floats, sign: float, treated: Bools
+) -> float:
+    """The least cost if each group treats those above a threshold of its own on sign × x, and who they are."""
+    running, least, last, cut = np.empty(count), np.empty(count), np.empty(count), np.empty(count)
+    for g in range(count):
+        running[g], least[g], last[g], cut[g] = 0.0, 0.0, np.inf, np.inf
+    for step in range(len(order)):
+        i = order[len(order) - 1 - step if sign > 0 else step]
+        g, value = groups[i], sign * x[i] if x[i] == x[i] else 0.0
+        if value != last[g] and running[g] < least[g]:
+            least[g], cut[g] = running[g], last[g]
+        running[g] += costs[i]
+        last[g] = value
+    total = 0.0
+    for g in range(count):
+        if running[g] < least[g]:
+            least[g], cut[g] = running[g], last[g]
+        total += least[g]
+    for i in range(len(x)):
+        treated[i] = (sign * x[i] if x[i] == x[i] else 0.0) >= cut[groups[i]]
+    return total

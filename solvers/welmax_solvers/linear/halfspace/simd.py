@@ -2,7 +2,7 @@
 
 They run over a few hundred rows at a time, where the set-up and the scalar tail of an automatically
 vectorised loop would cost more than the work. LLVM maps the vectors to whatever the processor has.
-The kernels of `boxes` take in this code when they compile: after an edit here, clear their cache.
+Kernels take in this code when they compile: after an edit here, clear their cache.
 """
 
 from typing import Any

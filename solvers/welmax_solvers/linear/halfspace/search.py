@@ -1,6 +1,6 @@
-"""The cheapest side of a hyperplane through the origin, for one set of points.
+"""The search on one set of points.
 
-The search runs in rounds. A round's tasks and their budgets depend only on earlier rounds, and their
+It runs in rounds. A round's tasks and their budgets depend only on earlier rounds, and their
 results are merged in order, so the outcome is the same on any number of threads.
 """
 
@@ -11,12 +11,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from welmax_solvers.linear import boxes as kernels
-from welmax_solvers.linear.boxes import FLOOR, RANK
-from welmax_solvers.linear.conflicts import Flag
-from welmax_solvers.linear.flats import ANY_COST, Flats, Map
-from welmax_solvers.linear.passes import BINS, SPAN, anneal, turn, whiten
-from welmax_solvers.linear.terms import COLLINEAR, Floats, Ints
+from welmax_solvers.arrays import Flag, Floats, Ints
+from welmax_solvers.linear.halfspace.annealing import anneal
+from welmax_solvers.linear.halfspace.bounds import FLOOR, RANK
+from welmax_solvers.linear.halfspace.boxes import explore
+from welmax_solvers.linear.halfspace.flats import Flats, Map
+from welmax_solvers.linear.halfspace.halving import MOST_CHILDREN
+from welmax_solvers.linear.halfspace.turning import SPAN, turn
+from welmax_solvers.linear.halfspace.whitening import whiten
+from welmax_solvers.linear.points import ANY_COST
+from welmax_solvers.linear.separate import COLLINEAR
 
 SECOND = 10**10
 """The units of work in roughly a second."""
@@ -75,6 +79,7 @@ class Halfspace:
         if self.dims != 3 or count < FEWEST_TO_SCREEN:
             return
         boxes, hint = np.empty((4 * math.isqrt(count) + 32, 9)), np.ones(3)
+        # The first two boxes hold the thresholds beyond the turn's span.
         boxes[:2] = [[side, 0, 0, 0, 1 / SPAN, 1 / SPAN, -np.inf, 0, 0] for side in (1, -1)]
         for _ in range(4):  # a much better incumbent rules out enough more to be worth another turn
             self.boxes = boxes[: 2 + turn(self.table, self.room, boxes[2:], hint)]
@@ -150,41 +155,24 @@ class Halfspace:
         return [taken[k::tasks][::-1] for k in range(min(tasks, len(taken)))]
 
     def _explore(self, share: Floats, budget: int) -> _Progress:
-        stack = np.empty((len(share) + 16 * kernels.MOST_CHILDREN, share.shape[1]))
+        stack = np.empty((len(share) + 16 * MOST_CHILDREN, share.shape[1]))
         stack[: len(share)] = share
         room, best = self.room.copy(), np.zeros(self.dims + 1)
         best[-1] = self.step
-        top, flats, work = kernels.explore(
-            self.table,
-            self.flats.members,
-            self.flats.solved,
-            stack,
-            len(share),
-            room,
-            best,
-            self.few,
-            budget,
-            self.flag,
+        top, aside, work = explore(
+            self.table, self.flats.solved, stack, len(share), room, best, self.few, budget, self.flag
         )
         found = best[:-1] if room[0] < self.room[0] else None
         return _Progress(
-            work, room[0] + self.step, found, [stack[:top].copy()], list(stack[len(stack) - flats :].copy())
+            work, room[0] + self.step, found, [stack[:top].copy()], list(stack[len(stack) - aside :].copy())
         )
 
     def _anneal(self, seed: tuple[int, int], budget: int) -> _Progress:
-        random, count = np.random.default_rng(seed), self.table.shape[1]
-        costs = np.where(self.costs[0] < ANY_COST, self.costs[0], 0)
-        steps = max(budget // (20 * count + 4000), 40 * self.dims)
-        # The least-squares direction, or the best so far, and a temperature that is a share of the noise.
-        start = self.best if self.cost < math.inf and seed[1] % 2 == 0 else -self.points @ costs
-        w = start / (np.abs(start).max() or 1) + random.normal(size=self.dims) * 1e-9
-        cooling = np.geomspace(1, 0.03, steps)
-        heat = np.sqrt(costs @ costs) * 10 ** random.uniform(-1.5, -0.7) * cooling
-        ranges = 10 ** random.uniform(-0.7, 0.4, steps) * cooling
-        noise = heat[:, None] * np.log(random.standard_exponential((steps, BINS + 1)) + 1e-300)
-        axes = random.integers(self.dims, size=steps, dtype=np.intp)
-        anneal(self.table, self.room, w, axes, ranges, noise, self.flag)
-        return _Progress(steps * (20 * count + 4000), self._price(w), w)
+        per_step = 20 * self.table.shape[1] + 4000
+        steps = max(budget // per_step, 40 * self.dims)
+        start = self.best if self.cost < math.inf and seed[1] % 2 == 0 else None
+        w = anneal(self.table, self.dims, self.room, start, seed, steps, self.flag)
+        return _Progress(steps * per_step, self._price(w), w)
 
 
 def few_points(dims: int) -> int:

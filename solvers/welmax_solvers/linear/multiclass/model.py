@@ -1,4 +1,4 @@
-"""The MILP for a `Machine`: a true relaxation, with cuts for the labels that it wrongly allows.
+"""The MILP for a `Classifier`: a true relaxation, with cuts for the labels that it wrongly allows.
 
 Each boundary's coefficients lie in one of a few boxes on the faces of the unit cube, which excludes the
 zero vector. A box settles most points outright and gives the rest a tight big-M. Points on a boundary
@@ -10,8 +10,8 @@ import itertools
 import numpy as np
 
 from welmax_solvers import milp
-from welmax_solvers.linear.machine import Machine
-from welmax_solvers.linear.terms import Floats, Ints
+from welmax_solvers.arrays import Floats, Ints
+from welmax_solvers.linear.multiclass.classifier import Classifier
 
 MOST_BOXES = 500
 MOST_SCORES = 1_000_000
@@ -21,27 +21,26 @@ SLACK = 1e-7
 
 
 class LinearModel:
-    def __init__(self, machine: Machine, costs: Floats, room: Floats) -> None:
+    def __init__(self, classifier: Classifier, costs: Floats, room: Floats) -> None:
         """`costs` and `room` are as for `ascend`. One score need only cover the rules within `room`."""
-        self.machine, self.model = machine, milp.Model()
-        points = machine.points / np.abs(machine.points).sum(axis=0)
-        if len(machine.arm_of) == 2:
+        self.classifier, self.model = classifier, milp.Model()
+        points = classifier.points / np.abs(classifier.points).sum(axis=0)
+        if len(classifier.arm_of) == 2:
             self.labels = self.model.binary(points.shape[1])[:, None] * [-1, 1] + [1, 0]
         else:
-            self.labels = self.model.binary((points.shape[1], len(machine.arm_of)))
+            self.labels = self.model.binary((points.shape[1], len(classifier.arm_of)))
             self.model.add(self.labels.sum(1) == 1)
-        for high, low in machine.pairs:
-            signs = machine.label_signs * (low == 0)
+        for high, low in classifier.pairs:
+            signs = classifier.label_signs * (low == 0)
             centres, halves = _cover(
-                points, signs, costs[:, :, 1] if len(machine.arm_of) == 2 else None, room
+                points, signs, costs[:, :, 1] if len(classifier.arm_of) == 2 else None, room
             )
             self._boundary(points, centres, halves, self.labels[:, high], self.labels[:, low])
 
     @property
     def assignment(self) -> milp.Expression:
-        """points × arms"""
-        treated = self.labels[:, 0]
-        return self.labels if self.machine.rules == 1 else treated
+        """points × arms or, with several rules, who is treated."""
+        return self.labels if self.classifier.rules == 1 else self.labels[:, 0]
 
     def _boundary(
         self, points: Floats, centres: Floats, halves: Floats, above: milp.Expression, below: milp.Expression
@@ -58,7 +57,7 @@ class LinearModel:
 
     def cut(self, labels: Ints) -> bool:
         """Exclude labels that no coefficients give, and every other that has one of the same conflicts."""
-        conflicts = list(itertools.islice(self.machine.conflicts(labels), CUTS_PER_ROUND))
+        conflicts = list(itertools.islice(self.classifier.conflicts(labels), CUTS_PER_ROUND))
         for some in conflicts:
             self.model.add(self.labels[some, labels[some]].sum() <= len(some) - 1)
         return bool(conflicts)

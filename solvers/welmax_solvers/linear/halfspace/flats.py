@@ -12,19 +12,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from welmax_solvers.linear.boxes import FLOOR, RANK
-from welmax_solvers.linear.separate import separate
-from welmax_solvers.linear.terms import COLLINEAR, Bools, Floats, Ints
+from welmax_solvers.arrays import Bools, Floats, Ints
+from welmax_solvers.linear.halfspace.bounds import FLOOR, RANK, SolvedFlats
+from welmax_solvers.linear.points import ANY_COST
+from welmax_solvers.linear.separate import COLLINEAR, separate
 
 if TYPE_CHECKING:
-    from welmax_solvers.linear.halfspace import Halfspace
+    from welmax_solvers.linear.halfspace.search import Halfspace
 
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
 MOST_SOLVED = 256
 MOST_WAITING = 512
-ANY_COST = 1.5
-"""A room that any real costs fit, since their sizes sum to at most 1."""
 
 
 class Flats:
@@ -36,8 +35,7 @@ class Flats:
         # A strong reference would be a cycle, and keep every subset's table until the next collection.
         self.owner: Halfspace = weakref.proxy(owner)
         self.ids, self.step, self.searches = ids, step, searches
-        self.members, self.solved = np.empty((owner.dims + 1, 0)), np.empty((0, 3))
-        """The points and the optima of the solved flats, as `explore` takes them."""
+        self.solved = SolvedFlats(np.empty((owner.dims + 1, 0)), np.empty((0, 3)))
         self.waiting: dict[Halfspace, list[Floats]] = {}
         self.unresolved = math.inf
         """The least floor among assignments that need a margin below the tolerance."""
@@ -100,20 +98,26 @@ class Flats:
             treated[inside] = search.best @ search.points > 0
             if np.all(owner.costs[1:] @ treated <= owner.room[1:] + 1e-15):
                 break
+        normals, others = spans[True][rank:], ~inside & ~alone
+        return not self._attain(box, treated, spent[0] + search.cost, normals, others)
+
+    def _attain(self, box: Floats, treated: Bools, cost: float, normals: Floats, others: Bools) -> bool:
+        """Seek coefficients for the assignment that bounds a box. True if that closes the box."""
+        owner = self.owner
         key, sides = np.packbits(treated).tobytes(), np.where(treated, 1.0, -1.0)
         if key in self._refused:
-            return True
+            return False
         w = separate(owner.points * sides)
         if w is not None:
-            owner.keep(w, spent[0] + search.cost)
-            return False
+            owner.keep(w, cost)
+            return True
         # If a normal of the flat suits all the other points, only the tolerance stood in the way.
-        others = (spans[True][rank:] @ owner.points * sides)[:, ~inside & ~alone]
-        if not others.size or (np.abs(others).max(axis=0).min() > COLLINEAR and separate(others) is not None):
+        along = (normals @ owner.points * sides)[:, others]
+        if not along.size or (np.abs(along).max(axis=0).min() > COLLINEAR and separate(along) is not None):
             self.unresolved = min(self.unresolved, box[FLOOR])
-            return False
+            return True
         self._refused.add(key)
-        return True
+        return False
 
     def _search(self, inside: Bools, axes: Floats, room: Floats) -> "Halfspace":
         owner, ids = self.owner, self.ids[inside]
@@ -131,12 +135,12 @@ class Flats:
 
     def _list(self, search: "Halfspace", inside: Bools, least: float) -> None:
         """Let the kernel use this flat's optimum in every box near it."""
-        start, size = self.members.shape[1], np.count_nonzero(inside)
-        if search not in self._listed and len(self.solved) < MOST_SOLVED and start < 4 * len(inside) + 10**6:
+        members, rows = self.solved
+        start, size = members.shape[1], np.count_nonzero(inside)
+        if search not in self._listed and len(rows) < MOST_SOLVED and start < 4 * len(inside) + 10**6:
             self._listed.add(search)
-            members = np.compress(inside, self.owner.table[: self.owner.dims + 1], axis=1)
-            self.members = np.hstack([self.members, members])
-            self.solved = np.vstack([self.solved, [start, size, least]])
+            points = np.compress(inside, self.owner.table[: self.owner.dims + 1], axis=1)
+            self.solved = SolvedFlats(np.hstack([members, points]), np.vstack([rows, [start, size, least]]))
 
 
 def _spans(points: Floats, rank: int) -> tuple[tuple[Floats, Floats], Bools]:
