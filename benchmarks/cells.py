@@ -1,4 +1,4 @@
-"""How long Cells takes to prove its best rule, on one thread. Prints a Markdown table."""
+"""How long Cells takes to prove its best rule, on one thread: python -m benchmarks.cells"""
 
 import time
 
@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 import welmax as wm
+from benchmarks.tables import cell, markdown
 
 CONSTRAINTS = {
     "none": [],
@@ -23,13 +24,14 @@ def seconds(rows, features, max_features, constraints):
     table = table.assign(group=rng.random(rows) < table.x0)
     started = time.perf_counter()
     solution = wm.solve(cells, table, gains, constraints=constraints, time_limit=60, n_jobs=1)
-    return f"{time.perf_counter() - started:.2f} s" if solution.optimal else "not proved in 60 s"
+    return f"{cell(time.perf_counter() - started)} s" if solution.optimal else "not proved in 60 s"
 
 
 if __name__ == "__main__":
     seconds(100, 3, 2, CONSTRAINTS["budget and parity"])  # loads the compiled code and HiGHS
-    print("| Rows | Features | `max_features` | " + " | ".join(CONSTRAINTS) + " |")
-    print("|---" * (3 + len(CONSTRAINTS)) + "|")
-    for size in SIZES:
-        times = [seconds(*size, constraints) for constraints in CONSTRAINTS.values()]
-        print("| " + " | ".join([*(f"{count:,}" for count in size), *times]) + " |")
+    rows = [
+        dict(zip(("Rows", "Features", "`max_features`"), size, strict=True))
+        | {name: seconds(*size, constraints) for name, constraints in CONSTRAINTS.items()}
+        for size in SIZES
+    ]
+    print(markdown(rows))

@@ -24,10 +24,11 @@ class ClosedForm(wm.Solver):
     missing = True
 
     def solve(self, policy_class: "Constant", problem: wm.Problem) -> wm.Answer:
-        feasible = np.all(problem.loads.sum(axis=1) <= problem.limits[:, None], axis=0)
+        everyone = np.ones(len(problem.X))  # a product is many times faster than a sum down so few columns
+        feasible = np.all(everyone @ problem.loads <= problem.limits[:, None], axis=0)
         if not feasible.any():
             return wm.Answer(None, -np.inf)
-        values = np.where(feasible, problem.gains.sum(axis=0), -np.inf)
+        values = np.where(feasible, everyone @ problem.gains, -np.inf)
         first_best = np.argmax(values >= values.max() - 1e-12 * problem.scale)
         return wm.Answer(ConstantRule(arm=int(first_best)), values.max())
 

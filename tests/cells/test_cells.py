@@ -9,7 +9,9 @@ import pytest
 import welmax as wm
 from tests.milp.problems import draw
 from welmax_policies.cells import search
+from welmax_policies.cells.rule import Axis
 from welmax_solvers import milp
+from welmax_solvers.cells import knapsack, subsets
 
 
 def edges(x, bins):
@@ -23,6 +25,13 @@ def test_quantile_edges_are_round_numbers_between_observed_values():
     assert edges(np.arange(100) + 0.37, 4) == (25, 50, 75)
     assert edges(np.array([0] * 97 + [1, 2, 3]), 5) == (0.5, 1.5, 2.5)
     assert edges(np.array([0, 1, 2] + [3] * 97), 2) == (2.5,)
+
+
+@pytest.mark.parametrize("count", [0, 3, 64, 300])
+def test_a_value_on_an_edge_is_in_the_bin_below(count):
+    x = np.array([-np.inf, 0, 0.5, 2, 299, 1e300, np.inf, np.nan])
+    expected = [sum(value > edge for edge in range(count)) for value in x[:-1]]
+    assert Axis(feature=0, edges=range(count)).codes(x).tolist() == [*expected, count + 1]
 
 
 def test_neighbouring_cells_are_described_together():
@@ -119,6 +128,23 @@ def test_a_search_that_is_cut_short_keeps_a_good_start(monkeypatch, lead):
     )
 
 
+def test_one_budget_needs_no_milp(monkeypatch):
+    monkeypatch.delattr(milp, "solve")
+    X = np.random.default_rng(0).normal(size=(200, 6))
+    assert wm.solve(wm.Cells(max_features=2), X[:, 1:], X[:, 0] + 1, constraints=wm.Budget(share=0.2)).optimal
+
+
+def test_a_lost_proof_is_explained_whichever_subset_lost_it(monkeypatch):
+    monkeypatch.setattr(knapsack, "MAX_STATES", 0)
+    # On `a` one cell just fits, for 11. On `b` the knapsack stops at 9, with a ceiling of 12.5.
+    table = pd.DataFrame({"a": list("xxxyyyy"), "b": list("ppqqrrr")})
+    gains, budget = [4, 3, 4, 5, -9, 0, 0], wm.Budget(share=3 / 7)
+    solution = wm.solve(wm.Cells(max_features=1), table, gains, constraints=budget)
+    assert solution.policy.inputs == ["a"]
+    assert not solution.optimal
+    assert "solver='milp'" in solution.notes[0]
+
+
 def test_vc_dimension_counts_cells_and_the_choice_of_features():
     columns = [wm.Column("a"), wm.Column("b"), wm.Column("c", "category", ("x", "y", "z")), wm.Column("d")]
     assert wm.Cells(bins=2).vc_dimension(columns, 1000) == 24
@@ -135,6 +161,7 @@ def test_many_batches_of_subsets_on_any_threads(monkeypatch, constraints):
     whole = wm.solve(cells, X, gains, constraints=constraints, n_jobs=1)
     assert whole.policy.inputs == [5, 7]
     monkeypatch.setattr(search, "MAX_BATCH", 5)
+    monkeypatch.setattr(subsets, "WORTH_THREADS", 0)
     batched = wm.solve(cells, X, gains, constraints=constraints, n_jobs=2, progress=reports.append)
     assert batched.optimal
     assert batched.policy.rule == whole.policy.rule

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import welmax as wm
 from welmax_policies.cells.grid import Grid, Subset
+from welmax_policies.cells.search import best_subset
 from welmax_policies.milp import group_sums
 from welmax_solvers.cells.knapsack import Packing, best_arms, pack
 from welmax_solvers.headcount import in_whole_units
@@ -36,9 +37,5 @@ class ClosedForm(wm.Solver):
             rule = None if found.arms is None else grid.rule(subset, cells, found.arms)
             gave_up = not (found.finished or problem.control.stopped())
             return wm.Answer(rule, found.bound, found.finished, (TOO_CLOSE,) if gave_up else ())
-
-        if grid.subset_count == 1:
-            return solve_one(next(grid.subsets()))
-        from welmax_policies.cells.search import best_subset
 
         return best_subset(grid, problem, solve_one)

@@ -6,11 +6,10 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
 import welmax as wm
 from welmax_policies.cells.rule import MAX_CELLS, Axis, CellsRule
-from welmax_policies.milp import distinct_rows
+from welmax_solvers.arrays import Floats, Ints
 
 if TYPE_CHECKING:
     from welmax_policies.cells import Cells
@@ -19,10 +18,18 @@ Subset = tuple[int, ...]
 
 
 class Grid:
+    """`axes` has the features with more than one bin, and `codes` their bins, axes × people."""
+
     def __init__(self, policy_class: "Cells", problem: wm.Problem) -> None:
         bins = policy_class.bins_by_column(problem.columns)
-        axes = [_axis(j, problem.X[:, j], column, bins[j]) for j, column in enumerate(problem.columns)]
-        self.axes = [axis for axis in axes if axis.size > 1]
+        self.axes: list[Axis] = []
+        codes = np.empty(problem.X.T.shape, dtype=np.int32)
+        for j, column in enumerate(problem.columns):
+            x = np.ascontiguousarray(problem.X[:, j])
+            if (axis := _axis(j, x, column, bins[j])).size > 1:
+                codes[len(self.axes)] = axis.codes(x)
+                self.axes.append(axis)
+        self.codes = codes[: len(self.axes)]
         self.sizes = np.array([axis.size for axis in self.axes], dtype=np.intp)
         self.width = min(policy_class.max_features or len(self.axes), len(self.axes))
         self.subset_count = math.comb(len(self.axes), self.width)
@@ -33,29 +40,26 @@ class Grid:
                 f"{problem.columns[largest[0].feature].name!r} has the most bins, {largest[0].size:,}. "
                 "List fewer features, use fewer bins, or set max_features."
             )
-        self.codes = np.empty((len(self.axes), len(problem.X)), dtype=np.int32)
-        for k, axis in enumerate(self.axes):
-            self.codes[k] = axis.codes(problem.X)
 
     def subsets(self) -> Iterator[Subset]:
         """Finer cells can copy coarser ones, so only the largest subsets need searching."""
         return itertools.combinations(range(len(self.axes)), self.width)
 
-    def cells(self, subset: Subset) -> tuple[NDArray[np.int32], NDArray[np.intp]]:
+    def cells(self, subset: Subset) -> tuple[Ints, Ints]:
         """The occupied cells, as rows of bins, and each person's place among them."""
-        sizes = self.sizes[list(subset)]
-        if not subset:
-            return distinct_rows(self.codes.T)
-        flat = np.ravel_multi_index(tuple(self.codes[k] for k in subset), tuple(sizes))
+        flat, sizes = np.zeros(self.codes.shape[1], np.intp), self.sizes[list(subset)]
+        for k in subset:
+            flat *= self.sizes[k]
+            flat += self.codes[k]
         occupied = np.bincount(flat) > 0
-        cells = np.column_stack(np.unravel_index(np.flatnonzero(occupied), tuple(sizes)))
-        return cells.astype(np.int32), (np.cumsum(occupied) - 1)[flat]
+        strides = sizes.prod() // sizes.cumprod()
+        return np.flatnonzero(occupied)[:, None] // strides % sizes, (np.cumsum(occupied) - 1).take(flat)
 
-    def rule(self, subset: Subset, cells: NDArray[np.int32], arms: NDArray[np.intp]) -> CellsRule:
+    def rule(self, subset: Subset, cells: Ints, arms: Ints) -> CellsRule:
         return CellsRule.of([self.axes[k] for k in subset], cells, arms)
 
 
-def _axis(feature: int, x: NDArray[np.float64], column: wm.Column, bins: int | Sequence[float]) -> Axis:
+def _axis(feature: int, x: Floats, column: wm.Column, bins: int | Sequence[float]) -> Axis:
     missing = bool(np.isnan(x).any())
     if column.categorical:
         return Axis(feature=feature, levels=len(column.levels), missing=missing)
@@ -63,9 +67,10 @@ def _axis(feature: int, x: NDArray[np.float64], column: wm.Column, bins: int | S
     return Axis(feature=feature, edges=tuple(edges), missing=missing)
 
 
-def _quantile_edges(x: NDArray[np.float64], column: wm.Column, bins: int) -> list[float]:
+def _quantile_edges(x: Floats, column: wm.Column, bins: int) -> list[float]:
     """An edge just above each quantile; or between all values, where there are no more of them than bins."""
-    ordered = np.sort(x[np.isfinite(x)])
+    ordered = np.sort(x)
+    ordered = ordered[np.searchsorted(ordered, -np.inf, "right") : np.searchsorted(ordered, np.inf)]
     steps = np.flatnonzero(ordered[1:] > ordered[:-1])
     if len(steps) >= bins:
         quantiles = -(-np.arange(1, bins) * len(ordered) // bins) - 1

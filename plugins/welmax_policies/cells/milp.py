@@ -10,6 +10,7 @@ import numpy as np
 import welmax as wm
 from welmax_policies.cells.grid import Grid, Subset
 from welmax_policies.cells.rule import CellsRule
+from welmax_policies.cells.search import best_subset
 from welmax_policies.milp import Formulation, MilpSolver, Value, distinct_rows, group_sums
 from welmax_solvers.cells.greedy import fill
 
@@ -43,7 +44,6 @@ class CellsMilp(MilpSolver):
         """A small model for each promising subset is far quicker than one model over them all."""
         if export is not None or (policy_class.max_features or len(problem.columns)) >= len(problem.columns):
             return super().solve(policy_class, problem, backend, export)
-        from welmax_policies.cells.search import best_subset
         from welmax_policies.milp.search import search
 
         grid = Grid(policy_class, problem)
@@ -53,11 +53,7 @@ class CellsMilp(MilpSolver):
         def solve_one(subset: Subset) -> wm.Answer:
             return search(_formulation(grid, [subset], problem), quiet, backend, None)
 
-        return (
-            solve_one(next(grid.subsets()))
-            if grid.subset_count == 1
-            else best_subset(grid, problem, solve_one)
-        )
+        return best_subset(grid, problem, solve_one)
 
 
 def _formulation(grid: Grid, subsets: Sequence[Subset], problem: wm.Problem) -> Formulation:
@@ -69,7 +65,10 @@ def _formulation(grid: Grid, subsets: Sequence[Subset], problem: wm.Problem) -> 
     counts = [len(each) for each in cells]
     owner = np.repeat(np.arange(len(subsets)), counts)
     # A group is the people who share a cell in every subset.
-    rows, groups = distinct_rows(np.column_stack(places) + np.cumsum([0, *counts[:-1]]))
+    if len(subsets) == 1:
+        rows, groups = np.arange(counts[0])[:, None], places[0]
+    else:
+        rows, groups = distinct_rows(np.column_stack(places) + np.cumsum([0, *counts[:-1]]))
     entries = np.ones(rows.size), rows.ravel(), np.arange(len(rows) + 1) * len(subsets)
     member = sparse.csr_array(entries, shape=(len(rows), len(owner)))
 

@@ -11,8 +11,11 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt, model_validator
 
 import welmax as wm
+from welmax_solvers.arrays import Floats, Ints
 
 MAX_CELLS = 1_000_000
+FEW_EDGES = 64
+"""Up to this many, comparing with each is faster than a binary search."""
 
 Bins = tuple[int, ...]
 Box = tuple[tuple[Bins, ...], int]
@@ -36,11 +39,17 @@ class Axis(BaseModel):
     def size(self) -> int:
         return self.known + self.missing
 
-    def codes(self, X: NDArray[np.float64]) -> NDArray[np.int32]:
-        """Each row's bin. A missing value gets `known`, whether or not the axis has a bin for it."""
-        x = X[:, self.feature]
-        bins = np.searchsorted(self.edges, x) if self.levels is None else x
-        return np.where(np.isnan(x), self.known, bins).astype(np.int32)
+    def codes(self, x: Floats) -> NDArray[np.int32]:
+        """Each value's bin. A missing value gets `known`, whether or not the axis has a bin for it."""
+        x = np.ascontiguousarray(x)
+        if self.levels is not None:
+            return np.fmin(x, self.known).astype(np.int32)
+        if len(self.edges) > FEW_EDGES:
+            return np.searchsorted((*self.edges, math.inf), x).astype(np.int32)  # NaN sorts last
+        bins = np.isnan(x) * np.uint8(self.known)
+        for edge in self.edges:
+            bins += x > edge
+        return bins.astype(np.int32)
 
     def runs(self, bins: Sequence[int]) -> Iterator[Bins]:
         """Sorted bins, in as few sets as can each be one condition."""
@@ -68,7 +77,7 @@ class CellsRule(wm.Rule):
     """The bins that a box spans on each axis, and its arm. Whoever is in no box gets the baseline."""
 
     @classmethod
-    def of(cls, axes: Sequence[Axis], cells: NDArray[np.int32], arms: NDArray[np.intp]) -> Self:
+    def of(cls, axes: Sequence[Axis], cells: Ints, arms: Ints) -> Self:
         """From some cells, as rows of bins, and their arms."""
         treated = zip(cells[arms > 0].tolist(), arms[arms > 0].tolist(), strict=True)
         single: list[Box] = [(tuple((b,) for b in cell), arm) for cell, arm in treated]
@@ -82,13 +91,13 @@ class CellsRule(wm.Rule):
         boxes = [wm.Segment(tuple(self._conditions(box)), arm) for box, arm in self.boxes]
         return [*boxes, wm.Segment((), 0)] if self._has_rest else boxes
 
-    def locate(self, X: NDArray[np.float64]) -> NDArray[np.intp]:
+    def locate(self, X: Floats) -> Ints:
         table = np.full([axis.size for axis in self.axes], len(self.boxes) - (not self._has_rest), np.intp)
         for place, (box, _) in reversed(list(enumerate(self.boxes))):
             table[np.ix_(*box)] = place
-        cell, off_grid = np.zeros(len(X), np.intp), np.zeros(len(X), np.bool_)
+        cell, off_grid = np.zeros(len(X), np.int32), np.zeros(len(X), np.bool_)
         for axis in self.axes:
-            codes = axis.codes(X)
+            codes = axis.codes(X[:, axis.feature])
             off_grid |= codes >= axis.size
             cell = cell * axis.size + codes
         places = table.take(cell, mode="clip")
@@ -96,7 +105,7 @@ class CellsRule(wm.Rule):
             places[off_grid] = super().locate(X[off_grid])
         return places
 
-    def assign(self, X: NDArray[np.float64]) -> NDArray[np.intp]:
+    def assign(self, X: Floats) -> Ints:
         return np.array([*(arm for _, arm in self.boxes), 0], dtype=np.intp)[self.locate(X)]
 
     def features_used(self) -> set[int]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from welmax_solvers.cells.knapsack import Floats, Ints
+from welmax_solvers.arrays import Floats, Ints
 from welmax_solvers.monitor import Monitor
 
 MAX_ROUNDS = 1000

@@ -9,12 +9,9 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from welmax_solvers.arrays import Floats, Ints
 from welmax_solvers.monitor import Monitor
-
-Floats = NDArray[np.float64]
-Ints = NDArray[np.intp]
 
 MAX_STATES = 20_000_000
 """Partial choices to hold, in all. Only gains almost proportional to loads come near it."""
@@ -30,13 +27,23 @@ class Packing:
 
 def pack(gains: Floats, loads: Floats, limit: float, tolerance: float, monitor: Monitor) -> Packing:
     """The best choice, to within `tolerance`. `gains` and `loads` are cells × arms."""
+    price, arms = best_price(gains, loads, limit, tolerance)
+    if arms is None:
+        return Packing(None, -math.inf)
+    if np.array_equal(arms, best_arms(gains, tolerance)):
+        return Packing(arms, gains.max(axis=1).sum())
+    return _close_gap(gains, loads, limit, arms, price, tolerance, monitor)
+
+
+def best_price(gains: Floats, loads: Floats, limit: float, tolerance: float) -> tuple[float, Ints | None]:
+    """The price with the lowest ceiling, and a choice within the limit that loses nothing at it, if any fits."""
     cells = np.arange(len(gains))
     heavy = best_arms(gains, tolerance)
     if loads[cells, heavy].sum() <= limit:
-        return Packing(heavy, gains.max(axis=1).sum())
+        return 0.0, heavy
     light = np.where(loads == loads.min(axis=1, keepdims=True), gains, -np.inf).argmax(axis=1)
     if loads[cells, light].sum() > limit:
-        return Packing(None, -math.inf)
+        return 0.0, None
 
     # The best price is where a choice over the limit and one within it tie, and none beats them.
     while True:
@@ -50,7 +57,7 @@ def pack(gains: Floats, loads: Floats, limit: float, tolerance: float, monitor: 
             tied = np.flatnonzero(extra > 0)
             fitting = tied[extra[tied].cumsum() <= limit - loads[cells, light].sum()]
             light[fitting] = heavy[fitting]
-            return _close_gap(gains, loads, limit, light, price, tolerance, monitor)
+            return price, light
         heavy, light = (middle, light) if loads[cells, middle].sum() > limit else (heavy, middle)
 
 

@@ -5,11 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from numpy.typing import NDArray
 
+from welmax_solvers.arrays import Floats, Ints
 from welmax_solvers.jit import kernel
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.intp]
 Codes = NDArray[np.int32]
+
+WORTH_THREADS = 2_000_000
+"""Subsets times people. Fewer are done in about the time that threads take to start."""
 
 
 def subset_values(codes: Codes, sizes: Ints, subsets: Ints, gains: Floats, threads: int) -> Floats:
@@ -25,6 +27,8 @@ def subset_values(codes: Codes, sizes: Ints, subsets: Ints, gains: Floats, threa
         _fill(codes, sizes, part, treated, np.empty(codes.shape[1], np.int32), sums, found)
         return found
 
+    if threads == 1 or len(subsets) * len(gains) < WORTH_THREADS:
+        return values(subsets)
     with ThreadPoolExecutor(threads) as pool:
         return np.concatenate(list(pool.map(values, np.array_split(subsets, threads))))
 
