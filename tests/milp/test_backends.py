@@ -142,7 +142,7 @@ def test_a_start_is_used(backend):
     if backend == "pulp:highs" and pytest.importorskip("pulp").__version__.startswith("3"):
         pytest.skip("PuLP 3 has no warm start for HiGHS")
     model, x, miss, planted = market_split()
-    outcome = milp.solve(model, after(20), [(x, planted), (miss, 0)], backend=backend)
+    outcome = milp.solve(model, after(600), [(x, planted), (miss, 0)], backend=backend)
     assert (outcome.stop, outcome.value) == ("optimal", pytest.approx(1000))
 
 

@@ -9,9 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import welmax as wm
-
-Floats = NDArray[np.float64]
-Ints = NDArray[np.intp]
+from welmax_solvers.arrays import Floats, Ints
 
 Value = Callable[[Any], Floats]
 """Gives a solution's value for a variable, an expression or an array of them."""

@@ -17,6 +17,7 @@ MAX_EXCLUSIONS = 50
 """How many solutions that lean on the solver's tolerances to exclude before giving up the proof."""
 
 CONTRADICTION = 1e-6
+"""A bound this share of the problem's scale below a known rule is more than the solver's rounding."""
 
 
 def search(
@@ -67,7 +68,6 @@ class _Search:
                 f"each of its groups, and a column for each arm: here ({size}, {problem.arms})."
             )
         self.gains = group_sums(problem.gains, self.groups, size)
-        self.loads = group_sums(problem.loads, self.groups, size)
         self.model.maximise(self.assignment * self.gains)
         for load, limit in zip(problem.loads, problem.limits, strict=True):
             # Summed as counts, loads that cancel leave no rounding error to breach a rounded-down limit.
@@ -115,8 +115,12 @@ class _Search:
         self.offer(self.formulation.decode(self.values(point)), bound)
 
     def offer(self, rule: wm.Rule | None, bound: float) -> None:
-        if rule is not None and self.problem.feasible(rule) and self.problem.value(rule) > self.value:
-            self.best, self.value = rule, self.problem.value(rule)
+        if (
+            rule is not None
+            and (value := self.problem.value(rule)) > self.value
+            and self.problem.feasible(rule)
+        ):
+            self.best, self.value = rule, value
         self.bound = min(self.bound, bound)
         self.problem.control.report(self.best, max(self.bound, self.value))
 
@@ -125,7 +129,8 @@ class _Search:
         self.tightened = True
         arms = point(self.assignment).argmax(axis=1)
         rows = np.arange(len(arms))
-        too_heavy = np.any(self.loads[:, rows, arms].sum(axis=1) > self.problem.limits + 1e-12)
+        loads = group_sums(self.problem.loads, self.groups, len(arms))
+        too_heavy = np.any(loads[:, rows, arms].sum(axis=1) > self.problem.limits + 1e-12)
         no_better = self.gains[rows, arms].sum() - self.value <= wm.TOLERANCE * self.problem.scale / 2
         if not (too_heavy or no_better):
             cut = self.formulation.cut is not None and self.formulation.cut(self.values(point))
@@ -133,7 +138,7 @@ class _Search:
                 self.reader.refresh()
             return cut
         # Only the solver's tolerances made this assignment look good, so no better rule is lost with it.
-        live = np.flatnonzero(self.gains.any(axis=1) | self.loads.any(axis=(0, 2)))
+        live = np.flatnonzero(self.gains.any(axis=1) | loads.any(axis=(0, 2)))
         self.model.add(self.assignment[live, arms[live]].sum() <= len(live) - 1)
         self.exclusions += 1
         return self.exclusions <= MAX_EXCLUSIONS

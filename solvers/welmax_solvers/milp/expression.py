@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy import sparse
 
-Floats = NDArray[np.float64]
+from welmax_solvers.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,10 +102,10 @@ class Expression:
         constant = self.constant.ravel()
         return Rows(self.matrix, low - constant, high - constant)
 
-    def _places(self) -> NDArray[np.intp]:
+    def _places(self) -> Ints:
         return np.arange(self.constant.size).reshape(self.shape)
 
-    def _take(self, places: NDArray[np.intp]) -> "Expression":
+    def _take(self, places: Ints) -> "Expression":
         return Expression(self.matrix[np.ravel(places)], self.constant.ravel()[places])
 
     def _spread(self, shape: tuple[int, ...]) -> sparse.csr_array:

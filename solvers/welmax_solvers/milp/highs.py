@@ -9,7 +9,7 @@ from typing import Any
 import highspy
 import numpy as np
 
-from welmax_solvers.milp.expression import Floats
+from welmax_solvers.arrays import Floats
 from welmax_solvers.milp.model import Arrays, MilpError, Model
 from welmax_solvers.milp.outcome import Reply, Stop
 from welmax_solvers.monitor import Monitor

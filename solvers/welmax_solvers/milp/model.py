@@ -4,10 +4,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy import sparse
 
-from welmax_solvers.milp.expression import Expression, Floats, Rows, widened
+from welmax_solvers.arrays import Bools, Floats
+from welmax_solvers.milp.expression import Expression, Rows, widened
 
 Shape = int | tuple[int, ...]
 
@@ -27,7 +28,7 @@ class Arrays:
     offset: float
     low: Floats
     high: Floats
-    integer: NDArray[np.bool_]
+    integer: Bools
     rows: Rows
 
     def conditioned(self) -> "tuple[Arrays, float]":

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from welmax_solvers.milp.expression import Expression, Floats, widened
+from welmax_solvers.arrays import Floats
+from welmax_solvers.milp.expression import Expression, widened
 
 Stop = Literal["optimal", "infeasible", "unbounded", "limit"]
 """A "limit" is anything that cut the search short: the clock, an interrupt, memory."""

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from welmax_solvers.milp.expression import Expression, Floats, Rows
+from welmax_solvers.arrays import Floats
+from welmax_solvers.milp.expression import Expression, Rows
 from welmax_solvers.milp.model import MilpError, Model
 from welmax_solvers.milp.outcome import Point
 

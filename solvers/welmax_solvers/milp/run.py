@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from welmax_solvers.arrays import Floats
 from welmax_solvers.milp import highs
-from welmax_solvers.milp.expression import Floats
 from welmax_solvers.milp.model import Arrays, MilpError, Model, Start
 from welmax_solvers.milp.outcome import Outcome, Point, Reply
 from welmax_solvers.monitor import Monitor, Unlimited

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pulp
 
-from welmax_solvers.milp.expression import Floats
+from welmax_solvers.arrays import Floats
 from welmax_solvers.milp.model import Arrays, MilpError
 from welmax_solvers.milp.outcome import Reply, Stop
 from welmax_solvers.milp.reader import Bound, Reader, Terms

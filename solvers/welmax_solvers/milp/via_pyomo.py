@@ -14,7 +14,7 @@ from pyomo.contrib.solver.common.factory import SolverFactory
 from pyomo.core.expr.numeric_expr import LinearExpression
 from pyomo.repn import generate_standard_repn
 
-from welmax_solvers.milp.expression import Floats
+from welmax_solvers.arrays import Floats
 from welmax_solvers.milp.model import Arrays, MilpError
 from welmax_solvers.milp.outcome import Reply, Stop
 from welmax_solvers.milp.reader import Bound, Reader, Terms
