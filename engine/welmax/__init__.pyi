@@ -53,8 +53,8 @@ from .learning.selection import Holdout as Holdout
 from .nuisance.models import Models as Models
 from .optimise.constraints import Budget as Budget
 from .optimise.constraints import Parity as Parity
-from .optimise.search import Progress as Progress
-from .optimise.search import Solution as Solution
+from .optimise.solution import Progress as Progress
+from .optimise.solution import Solution as Solution
 from .optimise.solve import solve as solve
 from .plugins.hooks import hookimpl as hookimpl
 from .policy.eligibility import Eligible as Eligible

@@ -199,3 +199,11 @@ def test_a_threshold_parts_its_neighbours_and_prints_exactly(seed):
         0,
         20_000,
     ]
+
+
+def test_columns_are_found_without_comparing_every_pair(monkeypatch):
+    compared = []
+    monkeypatch.setattr(wm.Column, "__eq__", lambda one, other: compared.append(one) or one is other)
+    rng = np.random.default_rng(0)
+    wm.solve(wm.Tree(depth=1), rng.normal(size=(20, 300)), rng.normal(size=20))
+    assert len(compared) < 300

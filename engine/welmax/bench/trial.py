@@ -19,7 +19,7 @@ from welmax.bench.instances import Instance
 from welmax.bench.job import MEGABYTE, Job, Row, Send, crash
 from welmax.bench.stopwatch import recorded_laps, stopwatch
 from welmax.errors import InfeasibleError, PluginError, WelmaxError
-from welmax.optimise.search import Progress, Solution
+from welmax.optimise.solution import Progress, Solution
 from welmax.optimise.solve import solve
 
 WARM_UP_ROWS = 500

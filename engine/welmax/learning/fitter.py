@@ -13,7 +13,8 @@ from welmax.learning.candidates import Candidate
 from welmax.learning.interrupts import stopping_searches
 from welmax.learning.smoothing import Smoother
 from welmax.optimise.cluster import parts_for
-from welmax.optimise.search import Solution, choose_solver, search
+from welmax.optimise.search import choose_solver, search
+from welmax.optimise.solution import Solution
 from welmax.optimise.task import Task
 from welmax.scoring.crossfit import CrossFit, net_rewards
 from welmax.study.folds import Sample, rows_of, size_of

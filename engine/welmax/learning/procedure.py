@@ -14,7 +14,7 @@ from welmax.learning.candidates import Candidate
 from welmax.learning.contest import Contest
 from welmax.learning.fitter import Fitter, Job
 from welmax.learning.selection import Selection
-from welmax.optimise.search import Solution
+from welmax.optimise.solution import Solution
 from welmax.policy.policy import Policy
 from welmax.study.folds import Sample, Split, rows_of, size_of
 

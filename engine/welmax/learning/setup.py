@@ -60,7 +60,7 @@ def set_up(
     check_folds(folds)
     scorer = Scorer.of(study, outcome_model, propensity_model, random_state)
     seconds_per_fit = NUISANCE_TIME * (math.inf if time_limit is None else time_limit) / folds**2
-    most_rows = affordable_rows(seconds_per_fit, len(scorer.columns))
+    most_rows = affordable_rows(seconds_per_fit, len(scorer.columns), scorer.arms)
     scorer = replace(scorer, models=replace(scorer.models, most_rows=most_rows))
     shared = isinstance(selection, CrossValidation) and selection.folds == folds >= FEWEST_SHARED_FOLDS
     partition = Folds(study.data, random_state, shared)

@@ -18,11 +18,16 @@ class Boost:
     model: HistGradientBoostingRegressor | None = None
     rounds: int = 0
 
-    def __call__(self, ranks: Floats) -> Floats:
+    def __call__(self, ranks: Floats, arms: int = 1) -> Floats:
+        """People × arms, for a model that was fitted with the indicators of all arms but the first."""
+        steps = np.zeros((len(ranks), arms))
         if self.model is None:
-            return np.zeros(len(ranks))
-        stages = self.model.staged_predict(_binned(ranks))
-        return np.asarray(next(itertools.islice(stages, self.rounds - 1, None)))
+            return steps
+        binned = _binned(np.hstack([ranks, steps[:, 1:]]))
+        for arm, indicator in enumerate(_binned(np.eye(arms)[:, 1:])):
+            binned[:, ranks.shape[1] :] = indicator
+            steps[:, arm] = next(itertools.islice(self.model.staged_predict(binned), self.rounds - 1, None))
+        return steps
 
 
 def boost(ranks: Floats, residuals: Floats, weights: Floats, units: Ints) -> Boost:

@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from welmax.arrays import Floats, blocks
 from welmax.lots import draw_lots
 from welmax.nuisance.basis import Basis
-from welmax.nuisance.boosting import boost
+from welmax.nuisance.boosting import Boost, boost
 from welmax.nuisance.boxes import Boxes
 from welmax.nuisance.lasso import Lasso, combine
 from welmax.study.observations import Observations
@@ -25,8 +25,9 @@ FEWEST_PER_BOOSTED_ARM = 250
 SECONDS_PER_ENTRY = 1.5e-7
 
 
-def fit_means(data: Observations, arms: int) -> Predictor:
+def fit_means(data: Observations, arms: int, most_rows: int) -> Predictor:
     """E[y | X, assigned]: a part that the arms share, then each arm's departure from it."""
+    hurried, data = _hurried(data, most_rows), _thinned(data, arms, most_rows)
     indicators = data.indicators(arms)
     weighted = indicators * data.weights[:, None]
     targets = weighted * (data.y[:, None] - data.y @ weighted / weighted.sum(axis=0))
@@ -52,7 +53,8 @@ def fit_means(data: Observations, arms: int) -> Predictor:
         intercepts[arm] += own.intercept
         residuals[rows] -= own.intercept + combine(own.slopes, theirs)
 
-    rest = boost(np.hstack([ranks, indicators[:, 1:]]), residuals, data.weights, data.units())
+    ranks_and_arms = np.hstack([ranks, indicators[:, 1:]])
+    rest = Boost() if hurried else boost(ranks_and_arms, residuals, data.weights, data.units())
     used = np.flatnonzero(slopes[:smooth].any(axis=1))
     ranked = None if rest.rounds else basis.ranked_by(used) | boxes.columns
 
@@ -61,15 +63,14 @@ def fit_means(data: Observations, arms: int) -> Predictor:
         means = (
             intercepts + basis.terms(X, ranks, used).T @ slopes[used] + boxes.terms(ranks).T @ slopes[smooth:]
         )
-        for arm, indicator in enumerate(np.eye(arms)[:, 1:] if rest.rounds else ()):
-            means[:, arm] += rest(np.hstack([ranks, np.tile(indicator, (len(X), 1))]))
-        return np.asarray(means)
+        return np.asarray(means + rest(ranks, arms))
 
     return _in_blocks(predict)
 
 
-def fit_chances(data: Observations, arms: int) -> Predictor:
+def fit_chances(data: Observations, arms: int, most_rows: int) -> Predictor:
     """P(assigned | X): a logit on the terms that the lasso picks, then one boosted Newton step."""
+    hurried, data = _hurried(data, most_rows), _thinned(data, arms, most_rows)
     indicators = data.indicators(arms)
     shares = np.average(indicators, axis=0, weights=data.weights)
     basis = Basis(data.X, data.weights[:, None] * (indicators - shares))
@@ -95,7 +96,7 @@ def fit_chances(data: Observations, arms: int) -> Predictor:
     chances = softmax(intercepts + terms[used].T @ slopes, axis=1)
     curvature = np.maximum(chances * (1 - chances), 0.05 * shares * (1 - shares))
     steps = (indicators - chances) / curvature
-    boosted = free if len(data) >= FEWEST_PER_BOOSTED_ARM * arms else ()
+    boosted = free if len(data) >= FEWEST_PER_BOOSTED_ARM * arms and not hurried else ()
     rest = {
         arm: boost(ranks, steps[:, arm], data.weights * curvature[:, arm], data.units()) for arm in boosted
     }
@@ -105,7 +106,7 @@ def fit_chances(data: Observations, arms: int) -> Predictor:
         ranks = basis.ranks(X, ranked)
         logits = intercepts + basis.terms(X, ranks, used).T @ slopes
         for arm, step in rest.items():
-            logits[:, arm] += step(ranks) * (1 if arms == 2 else 1 - shares[arm])
+            logits[:, arm] += step(ranks)[:, 0] * (1 if arms == 2 else 1 - shares[arm])
         return np.asarray(softmax(logits, axis=1))
 
     return _in_blocks(predict)
@@ -115,13 +116,18 @@ def _in_blocks(predict: Predictor) -> Predictor:
     return lambda X: np.concatenate([predict(X[block]) for block in blocks(len(X), 8_192)])
 
 
-def affordable_rows(seconds: float, columns: int) -> int:
+def affordable_rows(seconds: float, columns: int, arms: int) -> int:
     """About how many rows one fit can take in that time on one core."""
-    terms = min(12 * columns, columns + 280)
+    terms = min(12 * columns, columns + 280) * max(1, arms / 5)
     return int(np.clip(seconds / SECONDS_PER_ENTRY / terms, FEWEST_ROWS, MOST_ROWS))
 
 
-def thinned(data: Observations, arms: int, most: int) -> Observations:
+def _hurried(data: Observations, most: int) -> bool:
+    """Whether time is too short even for the fewest rows. Boosting is then left out: it is slow to predict."""
+    return most == FEWEST_ROWS < len(data)
+
+
+def _thinned(data: Observations, arms: int, most: int) -> Observations:
     """Sample the large arms, and reweight them."""
     if len(data) <= most:
         return data

@@ -49,7 +49,7 @@ class Models:
         """E[y | X, assigned], people × arms."""
         data = _informative(data, arms)
         if self.outcome is None:
-            return default.fit_means(default.thinned(data, arms, self.most_rows), arms)
+            return default.fit_means(data, arms, self.most_rows)
         with _blaming("outcome_model", len(data)):
             if isinstance(self.outcome, Learner):
                 learner = copy.deepcopy(self.outcome).fit(data.X, data.y, data.assigned, data.weights)
@@ -77,7 +77,7 @@ class Models:
         """P(assigned | X), people × arms, not yet kept away from 0."""
         data = _informative(data, arms)
         if self.propensity is None:
-            return default.fit_chances(default.thinned(data, arms, self.most_rows), arms)
+            return default.fit_chances(data, arms, self.most_rows)
         with _blaming("propensity_model", len(data)):
             if hasattr(self.propensity, "predict_proba"):
                 model = self._fresh(self.propensity, data, data.assigned)

@@ -2,10 +2,10 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from numbers import Real
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,59 +19,13 @@ from welmax.contract.solver import Answer, Solver
 from welmax.errors import InfeasibleError, InputError, PluginError, WelmaxError
 from welmax.optimise.calls import answer_of, culprit, reason_to_decline
 from welmax.optimise.cluster import solve_in_parts
+from welmax.optimise.solution import Progress, Solution, Status
 from welmax.optimise.task import Task
 from welmax.plugins.registry import only, registry
-from welmax.policy.policy import Policy
 from welmax.workers import count_cores
 
 if TYPE_CHECKING:
     from welmax.workers.dask_cluster import Cluster
-
-Status = Literal["optimal", "not proved", "time limit", "interrupted"]
-
-
-@dataclass(frozen=True)
-class Progress:
-    """The state of a search: the best rule's recomputed value, and the best bound."""
-
-    seconds: float
-    value: float
-    bound: float
-
-
-@dataclass(frozen=True)
-class Solution:
-    """`value` and `bound` are weighted means per row, on the rows that the rule was fitted to."""
-
-    policy: Policy
-    value: float
-    bound: float
-    status: Status
-    solver: str
-    seconds: float
-    notes: tuple[str, ...] = ()
-    _relaxations: Mapping[str, Callable[[], "Solution"]] = field(
-        default_factory=dict, repr=False, compare=False
-    )
-
-    def constraint_costs(self) -> dict[str, float]:
-        """How much `value` would rise without each constraint. This solves again for each."""
-        return {name: relaxed().value - self.value for name, relaxed in self._relaxations.items()}
-
-    @property
-    def optimal(self) -> bool:
-        """True only when no rule of the class can be better."""
-        return self.status == "optimal"
-
-    @property
-    def gap(self) -> float:
-        """The most that a better rule could add, in the units of `value`."""
-        return self.bound - self.value
-
-    def __str__(self) -> str:
-        proof = "proved optimal" if self.optimal else f"{self.status}, bound {self.bound:.6g}"
-        verdict = f"In-sample value {self.value:.6g} ({proof}; {self.solver}, {self.seconds:.2f} s)"
-        return "\n".join([str(self.policy), verdict, *self.notes])
 
 
 def start_clock(time_limit: float | None, n_jobs: int) -> Control:

@@ -17,7 +17,8 @@ from welmax.data.per_arm import checked_weights
 from welmax.data.table import as_frame, is_bare_array
 from welmax.errors import InputError
 from welmax.limits import check_size
-from welmax.optimise.search import Progress, Solution, check_class, search, start_clock
+from welmax.optimise.search import check_class, search, start_clock
+from welmax.optimise.solution import Progress, Solution
 from welmax.optimise.task import Constraints, Task, as_constraints, constraint_columns
 from welmax.policy.eligibility import Eligible
 from welmax.workers import Workers

@@ -68,8 +68,9 @@ class Task:
         return replace(self, constraints=(*self.constraints, constraint))
 
     def seen_by(self, policy_class: PolicyClass) -> Features:
-        columns = self.features.columns
-        return self.features.select([columns.index(column) for column in policy_class.columns_among(columns)])
+        places = {column.name: j for j, column in enumerate(self.features.columns)}
+        seen = policy_class.columns_among(self.features.columns)
+        return self.features.select([places[column.name] for column in seen])
 
     def assign(self, policy_class: PolicyClass, rule: Rule) -> Ints:
         return masked(rule.assign(self.seen_by(policy_class).values), self.allowed)

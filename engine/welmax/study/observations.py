@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from welmax.arrays import Floats, Ints
+from welmax.arrays import Floats, Ints, take_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +27,9 @@ class Observations:
 
     def take(self, rows: Ints) -> "Observations":
         arrays = {field.name: getattr(self, field.name) for field in fields(self)}
-        return replace(self, **{name: array[rows] for name, array in arrays.items() if array is not None})
+        return replace(
+            self, **{name: take_rows(array, rows) for name, array in arrays.items() if array is not None}
+        )
 
     def indicators(self, arms: int) -> Floats:
         """People × arms: 1 for the value of `assigned` that each person had."""

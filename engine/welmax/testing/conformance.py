@@ -17,7 +17,8 @@ from welmax.contract.problem import TOLERANCE, Problem
 from welmax.contract.solver import Answer, Solver
 from welmax.data.table import as_frame
 from welmax.errors import PluginError, WelmaxError
-from welmax.optimise.search import Progress, check_class
+from welmax.optimise.search import check_class
+from welmax.optimise.solution import Progress
 from welmax.optimise.solve import solve
 from welmax.policy.policy import Policy
 from welmax.testing.rules import check_rule
