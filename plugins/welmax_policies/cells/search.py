@@ -100,10 +100,10 @@ def _prices(grid: Grid, subset: Subset, problem: wm.Problem) -> Floats:
     gains = group_sums(problem.gains, groups, len(cells)) / scale
     loads = group_sums(problem.loads, groups, len(cells))
     if len(loads) == 1:
-        prices = np.array([best_price(gains, loads[0], problem.limits[0], wm.TOLERANCE)[0]])
+        prices: Floats = np.array([best_price(gains, loads[0], problem.limits[0], wm.TOLERANCE)[0]])
     else:
         prices = _by_lp(gains, loads, problem)
-    return scale * np.clip(prices, 0, MAX_PRICE, out=prices)
+    return scale * np.clip(prices, 0, MAX_PRICE)
 
 
 def _by_lp(gains: Floats, loads: Floats, problem: wm.Problem) -> Floats:
