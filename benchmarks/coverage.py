@@ -10,6 +10,7 @@ import pandas as pd
 
 import welmax as wm
 from benchmarks.designs import logistic
+from benchmarks.tables import header, row
 
 FEATURES = ["x1", "x2", "x3"]
 ROWS = 600
@@ -60,16 +61,13 @@ def main():
     parser.add_argument("--test-size", type=float)
     options = parser.parse_args()
     people = pd.DataFrame(np.random.default_rng(10**6).standard_normal((50_000, 3)), columns=FEATURES)
-    print("| Scenario | Coverage | Lower end too high | Mean width | Mean true gain |\n|---|---|---|---|---|")
+    header("Scenario", "Coverage", "Lower end too high", "Mean width", "Mean true gain")
     for scenario in options.scenarios:
         runs = [replicate(scenario, seed, options.test_size, people) for seed in range(options.replicates)]
         truth, low, high = np.transpose(runs)
         covered = (low <= truth) & (truth <= high)
-        print(
-            f"| {scenario} | {covered.mean():.1%} | {(low > truth).mean():.1%} "
-            f"| {(high - low).mean():.3f} | {truth.mean():.3f} |",
-            flush=True,
-        )
+        shares, means = (covered.mean(), (low > truth).mean()), ((high - low).mean(), truth.mean())
+        row([scenario, *(f"{share:.1%}" for share in shares), *(f"{mean:.3f}" for mean in means)])
 
 
 if __name__ == "__main__":

@@ -7,12 +7,14 @@ jtpa_kt.csv from the folder WELMAX_DATA_DIR.
 import os
 import sys
 from pathlib import Path
+from statistics import geometric_mean
 
 import numpy as np
 import pandas as pd
 
 import welmax as wm
-from benchmarks.tables import cell, geometric_mean, markdown, speedup
+from benchmarks.speedups import speedup
+from benchmarks.tables import cell, markdown
 
 OURS = "branch-and-bound"
 SIGNALS = ("medium", "weak", "null")

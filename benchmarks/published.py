@@ -3,14 +3,13 @@
 python -m benchmarks.published [--seeds 100]
 """
 
-import argparse
-
 import numpy as np
 from scipy.stats import norm
 
 import welmax as wm
 from benchmarks.designs import DESIGNS, draw, population, regret, table
 from benchmarks.regret import study_of
+from benchmarks.tables import count_option, header, row, standard_error
 
 # policytree's replication of Zhou, Athey and Wager (2023): regret against the best depth-2 tree.
 THREE_ARMS = {1_000: 0.149, 1_500: 0.095, 2_000: 0.070, 2_500: 0.050}
@@ -37,26 +36,23 @@ def doses(setup, rows, seed):
     return table(x).assign(d=dose, y=(rng.random(rows) < norm.cdf(margin)).astype(int)), norm.pdf(margin)
 
 
-def row(setting, rows, figures, published):
-    error = np.std(figures, ddof=1) / np.sqrt(len(figures))
-    print(
-        f"| {setting} | {rows:,} | {len(figures)} | {np.mean(figures):.4f} ({error:.4f}) | {published:.3f} |",
-        flush=True,
-    )
+def compare(setting, rows, figures, published):
+    ours = f"{np.mean(figures):.4f} ({standard_error(figures):.4f})"
+    row([setting, rows, len(figures), ours, f"{published:.3f}"])
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=100)
-    seeds = parser.parse_args().seeds
-    print("| Setting | Rows | Replicates | welmax (error) | Published |\n|---|---|---|---|---|")
+    seeds = count_option(__doc__, "seeds", 100)
+    header("Setting", "Rows", "Replicates", "welmax (error)", "Published")
 
     design = DESIGNS["three_arms"]
     people = population(design)
     floor = regret(design, wm.solve(wm.Tree(depth=2), people, design.means(people.to_numpy())).policy.predict)
     for rows, published in THREE_ARMS.items():
         trees = (best_tree(study_of(draw(design, seed, rows))) for seed in range(seeds))
-        row("three arms, regret", rows, [regret(design, tree.predict) - floor for tree in trees], published)
+        compare(
+            "three arms, regret", rows, [regret(design, tree.predict) - floor for tree in trees], published
+        )
 
     for setup in (1, 2):
         people, effects = doses(setup, 100_000, 10**6)
@@ -64,7 +60,7 @@ def main():
             tables = (doses(setup, rows, seed)[0] for seed in range(seeds if rows < 5_000 else seeds // 4))
             studies = (wm.Study(t, "y", "d", t.columns[:6], design="continuous", cost=COST) for t in tables)
             values = [np.mean(best_tree(study).predict(people) * (effects - COST)) for study in studies]
-            row(f"continuous, setup {setup}, value", rows, values, published[setup - 1])
+            compare(f"continuous, setup {setup}, value", rows, values, published[setup - 1])
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from scipy.stats import gmean
 
 import welmax as wm
 from benchmarks.designs import DESIGNS, MORE_DESIGNS, draw, regret
+from benchmarks.tables import header, row, standard_error
 
 # The lowest mean regret on seeds 0 to 29 among grf 2.4 with policytree 1.2.5, EconML 0.17.1's DRPolicyTree
 # and DoubleML 0.11.4's policy_tree, all with depth-2 trees. Regret does not depend on the machine.
@@ -34,7 +35,7 @@ def mean_regret(design, seeds, classes=None, rows=None):
     """With its standard error."""
     choices = (wm.select(study_of(draw(design, seed, rows)), classes, n_jobs=1) for seed in range(seeds))
     regrets = [regret(design, choice.policy.predict) for choice in choices]
-    return np.mean(regrets), np.std(regrets, ddof=1) / np.sqrt(seeds)
+    return np.mean(regrets), standard_error(regrets)
 
 
 def main():
@@ -43,20 +44,15 @@ def main():
     parser.add_argument("designs", nargs="*", default=list(designs))
     parser.add_argument("--seeds", type=int, default=30)
     options = parser.parse_args()
-    print(
-        "| Design | Rows | Tuned on | Regret (error) | Rival | Its regret | Ratio |\n|---|---|---|---|---|---|---|"
-    )
+    header("Design", "Rows", "Tuned on", "Regret (error)", "Rival", "Its regret", "Ratio")
     ratios = {}
     for name in options.designs:
         ours, error = mean_regret(designs[name], options.seeds)
         rival = "best peer" if name in BEST_PEER else "one depth-2 tree"
         theirs = BEST_PEER.get(name) or mean_regret(designs[name], options.seeds, [wm.Tree(depth=2)])[0]
         ratios.setdefault(rival, []).append(ours / theirs)
-        print(
-            f"| `{name}` | {designs[name].rows:,} | {'yes' if name in TUNED_ON else 'no'} | {ours:.4f} ({error:.4f}) "
-            f"| {rival} | {theirs:.4f} | {ours / theirs:.2f} |",
-            flush=True,
-        )
+        design = [f"`{name}`", designs[name].rows, "yes" if name in TUNED_ON else "no"]
+        row([*design, f"{ours:.4f} ({error:.4f})", rival, f"{theirs:.4f}", f"{ours / theirs:.2f}"])
     for rival, each in ratios.items():
         print(f"\nGeometric mean of the ratio to {rival}: {gmean(each):.2f}")
 

@@ -1,75 +1,39 @@
-"""What the solver benchmarks share: speed ratios from `wm.benchmark` tables, and Markdown."""
+"""Markdown tables, printed whole or a row at a time, and means with their standard errors."""
 
+import argparse
 import math
-import statistics
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
 
-import pandas as pd
-
-import welmax as wm
-
-OUT_OF_TIME = ("time limit", "killed: time")
+import numpy as np
 
 
-def geometric_mean(values: Iterable[float]) -> float:
-    return statistics.geometric_mean(values)
+def count_option(description: str | None, name: str, default: int) -> int:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument(f"--{name}", type=int, default=default)
+    return getattr(parser.parse_args(), name)
 
 
-@dataclass(frozen=True)
-class Speedup:
-    ratio: float
-    instances: int
-    unfinished: int
-    """How often the peer ran out of time, which makes `ratio` a lower bound."""
-
-    def __str__(self) -> str:
-        return f"{'over ' if self.unfinished else ''}{cell(self.ratio)}×"
+def standard_error(values: Sequence[float]) -> float:
+    return float(np.std(values, ddof=1) / np.sqrt(len(values)))
 
 
-def speedup(table: pd.DataFrame, ours: str, peer: str, clock: str = "seconds") -> Speedup:
-    """The geometric mean of the peer's time over ours, on the instances that the peer accepted.
-
-    It raises unless we proved every one of them, with a value no lower than the peer's.
-    """
-    mine, theirs = (table[table["solver"] == name].set_index("problem") for name in (ours, peer))
-    theirs = theirs[theirs["status"] != "declined"]
-    mine = mine.loc[theirs.index]
-    late = theirs["status"].isin(OUT_OF_TIME)
-    faults = {
-        f"{ours} has no proof": ~mine["optimal"] | mine["refuted"],
-        f"{ours} is below {peer}": mine["value"] < theirs["value"] - 2 * wm.TOLERANCE * mine["scale"],
-        f"{peer} failed": theirs["value"].isna() & ~late,
-    }
-    for fault, where in faults.items():
-        if where.any():
-            raise ValueError(f"{fault} on {', '.join(mine['instance'][where])}")
-    # A peer that ran out of time is charged no more than the limit.
-    times = theirs[clock].mask(late, theirs[[clock, "time_limit"]].min(axis=1))
-    return Speedup(geometric_mean(times / mine[clock]), len(mine), int(late.sum()))
+def mean_and_error(values: Sequence[float], digits: int = 3) -> str:
+    return f"{np.mean(values):.{digits}f} ± {standard_error(values):.{digits}f}"
 
 
-def seconds_by_solver(table: pd.DataFrame) -> list[dict[str, object]]:
-    """A row for each instance and a column for each solver, for `markdown`."""
+def header(*names: str) -> None:
+    print(f"\n{_heading(names)}")
 
-    def shown(run: pd.Series) -> str:
-        if math.isnan(run["seconds"]):
-            return str(run["status"])
-        verdict = "refuted" if run["refuted"] else run["status"]
-        return f"{cell(run['seconds'])} s" + ("" if verdict == "optimal" else f" ({verdict})")
 
-    return [
-        {"class": kind, "instance": instance} | {run["solver"]: shown(run) for _, run in runs.iterrows()}
-        for (kind, instance), runs in table.groupby(["policy_class", "instance"], sort=False)
-    ]
+def row(values: Iterable[object]) -> None:
+    print(_line(values), flush=True)
 
 
 def markdown(rows: Iterable[Mapping[str, object]]) -> str:
     """A table with a column for every key that any row has."""
     rows = list(rows)
-    header = list(dict.fromkeys(key for row in rows for key in row))
-    lines = [header, ["---"] * len(header), *([cell(row.get(key, "")) for key in header] for row in rows)]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    names = list(dict.fromkeys(key for each in rows for key in each))
+    return "\n".join([_heading(names), *(_line(each.get(name, "") for name in names) for each in rows)])
 
 
 def cell(value: object) -> str:
@@ -77,3 +41,11 @@ def cell(value: object) -> str:
     if isinstance(value, float):
         return "" if math.isnan(value) else f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
     return f"{value:,}" if isinstance(value, int) else str(value).replace("|", "\\|")
+
+
+def _heading(names: Sequence[str]) -> str:
+    return f"{_line(names)}\n{_line(['---'] * len(names))}"
+
+
+def _line(values: Iterable[object]) -> str:
+    return f"| {' | '.join(map(cell, values))} |"

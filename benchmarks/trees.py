@@ -4,9 +4,11 @@ The parts are depth2, depth3, binary, large, real, threads and budget; with none
 """
 
 import sys
+from statistics import geometric_mean
 
 import welmax as wm
-from benchmarks.tables import cell, geometric_mean, markdown, speedup
+from benchmarks.speedups import speedup
+from benchmarks.tables import cell, markdown
 
 OURS = "branch-and-bound"
 TIME_LIMIT = 60

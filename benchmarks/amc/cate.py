@@ -9,7 +9,7 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import LassoCV, LinearRegression
 
 from benchmarks.amc.scenarios import HARDER_TRIALS, PUBLISHED_TRIALS, Draw, Trial
-from benchmarks.amc.tables import count_option, header, mean_and_error, row
+from benchmarks.tables import count_option, header, mean_and_error, row
 from welmax_amc import AMCCate
 
 Method = Callable[[Draw], np.ndarray]

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from benchmarks.amc.tables import header, mean_and_error, row
+from benchmarks.tables import header, mean_and_error, row
 from welmax_amc.nature import BoundedAdditive, Dice, Prior, SparseLinear, Sum, draw_problems
 from welmax_amc.networks import Network, ReferenceNetwork, ShrinkageNetwork, shipped_network
 from welmax_amc.networks.reference import DENSE, SET, stack

@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.linear_model import LassoCV
 
 from benchmarks.amc.scenarios import ADDITIVE_CELLS, LINEAR_CELLS
-from benchmarks.amc.tables import count_option, header, mean_and_error, row, standard_error
+from benchmarks.tables import count_option, header, mean_and_error, row, standard_error
 from welmax_amc import AMCRegressor, FusedLassoAdditive
 
 

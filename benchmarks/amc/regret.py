@@ -4,7 +4,7 @@ import numpy as np
 
 import welmax as wm
 from benchmarks import designs
-from benchmarks.amc.tables import count_option, header, mean_and_error, row
+from benchmarks.tables import count_option, header, mean_and_error, row
 
 
 def regret(design: designs.Design, seed: int, rows: int, outcome_model: str | None) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.linear_model import LassoCV
 
 from benchmarks.amc.scenarios import linear
-from benchmarks.amc.tables import header, row
+from benchmarks.tables import header, row
 from welmax_amc import AMCCate, AMCRegressor
 
 MODELS = {"AMCRegressor": AMCRegressor, "AMCCate": AMCCate, "LassoCV": LassoCV}

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import welmax as wm
-from benchmarks.tables import markdown, seconds_by_solver, speedup
+from benchmarks.speedups import speedup
+from benchmarks.tables import markdown
 from welmax.bench.plots import plot_gaps, plot_profile, plot_scaling
 from welmax.bench.results import TRACE_POINTS, as_table, pack_trace, traces
 
@@ -98,9 +99,4 @@ def test_markdown():
         "| --- | --- |",
         "| 1,000 | 0.123 |",
         "| x\\|y |  |",
-    ]
-    assert [row["slow"] for row in seconds_by_solver(as_table(RUNS))] == [
-        "2 s",
-        "9 s (time limit)",
-        "declined",
     ]

@@ -1,0 +1,44 @@
+"""Speed ratios from `wm.benchmark` tables."""
+
+from dataclasses import dataclass
+from statistics import geometric_mean
+
+import pandas as pd
+
+import welmax as wm
+from benchmarks.tables import cell
+
+OUT_OF_TIME = ("time limit", "killed: time")
+
+
+@dataclass(frozen=True)
+class Speedup:
+    ratio: float
+    instances: int
+    unfinished: int
+    """How often the peer ran out of time, which makes `ratio` a lower bound."""
+
+    def __str__(self) -> str:
+        return f"{'over ' if self.unfinished else ''}{cell(self.ratio)}×"
+
+
+def speedup(table: pd.DataFrame, ours: str, peer: str, clock: str = "seconds") -> Speedup:
+    """The geometric mean of the peer's time over ours, on the instances that the peer accepted.
+
+    It raises unless we proved every one of them, with a value no lower than the peer's.
+    """
+    mine, theirs = (table[table["solver"] == name].set_index("problem") for name in (ours, peer))
+    theirs = theirs[theirs["status"] != "declined"]
+    mine = mine.loc[theirs.index]
+    late = theirs["status"].isin(OUT_OF_TIME)
+    faults = {
+        f"{ours} has no proof": ~mine["optimal"] | mine["refuted"],
+        f"{ours} is below {peer}": mine["value"] < theirs["value"] - 2 * wm.TOLERANCE * mine["scale"],
+        f"{peer} failed": theirs["value"].isna() & ~late,
+    }
+    for fault, where in faults.items():
+        if where.any():
+            raise ValueError(f"{fault} on {', '.join(mine['instance'][where])}")
+    # A peer that ran out of time is charged no more than the limit.
+    times = theirs[clock].mask(late, theirs[[clock, "time_limit"]].min(axis=1))
+    return Speedup(geometric_mean(times / mine[clock]), len(mine), int(late.sum()))
