@@ -75,7 +75,6 @@ def test_a_search_frees_its_arrays_without_waiting_for_the_collector(policy_clas
     tracemalloc.start()
     try:
         wm.solve(policy_class, features, gains, constraints=constraints, n_jobs=1)
-        time.sleep(0.05)  # the search's thread is still ending
         assert tracemalloc.get_traced_memory()[0] < features.nbytes / 2
     finally:
         tracemalloc.stop()

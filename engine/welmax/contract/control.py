@@ -64,7 +64,8 @@ class Control:
             done.set()
 
         self.flag[0] = self.stopped()
-        unstarted = [threading.Thread(target=run, daemon=True)]
+        thread = threading.Thread(target=run, daemon=True)
+        unstarted = [thread]
         while not done.is_set():
             try:
                 if unstarted:  # The work may be under way before `start` returns, so Ctrl-C counts here too.
@@ -75,6 +76,7 @@ class Control:
                 if self.interrupt.is_set():
                     raise
                 self.interrupt.set()
+        thread.join()
         if failures:
             raise failures[0]
         return results[0]
