@@ -1,9 +1,8 @@
 """A constraint whose loads are whole multiples of one unit counts heads, so its limit can be rounded down."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from welmax_solvers.arrays import Floats
 
 
 def in_whole_units(loads: Floats, limit: float) -> tuple[Floats, float, float]:

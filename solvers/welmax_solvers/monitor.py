@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
-from numpy.typing import NDArray
+
+from welmax_solvers.arrays import Flag
 
 
 class Monitor(Protocol):
@@ -16,8 +17,7 @@ class Monitor(Protocol):
     def threads(self) -> int: ...
 
     @property
-    def flag(self) -> NDArray[np.uint8]:
-        """`flag[0]` is set from another thread when it is time to stop."""
+    def flag(self) -> Flag: ...
 
     def remaining(self) -> float: ...
 
@@ -31,7 +31,7 @@ class Unlimited:
     """The monitor of a search that runs to its end."""
 
     threads: int = 1
-    flag: NDArray[np.uint8] = field(default_factory=lambda: np.zeros(1, np.uint8))
+    flag: Flag = field(default_factory=lambda: np.zeros(1, np.uint8))
 
     def remaining(self) -> float:
         return math.inf

@@ -1,6 +1,7 @@
 """What the tree MILP starts from. Its own relaxation is weak, so easier problems come first."""
 
 import math
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,10 +12,10 @@ from welmax_policies.tree.milp_subsets import SubsetSplits
 from welmax_policies.tree.relaxations import Relaxations
 from welmax_policies.tree.rule import Leaf, Split, TreeRule
 from welmax_policies.tree.translate import to_rule
-from welmax_solvers.trees.axes import ABOVE_LAST, UNORDERED, Axes, Codes, prepare
+from welmax_solvers.trees.axes import ABOVE_LAST, UNORDERED, Axes, prepare
 from welmax_solvers.trees.milp import TreeModel, count_entries
 from welmax_solvers.trees.polish import Polisher
-from welmax_solvers.trees.tree import Fork, Node
+from welmax_solvers.trees.tree import Codes, Fork, Node
 
 if TYPE_CHECKING:
     from welmax_policies.tree.policy_class import Tree
@@ -159,5 +160,4 @@ def _axes(policy_class: "Tree", problem: wm.Problem) -> Axes:
     axes = prepare(
         problem.X, categorical, problem.gains, policy_class.max_bins, exact_levels=3, unordered=True
     )
-    kept = axes.role != ABOVE_LAST
-    return Axes(axes.codes[kept], axes.order[kept], axes.feature[kept], axes.role[kept])
+    return replace(axes, each=tuple(axis for axis in axes.each if axis.role != ABOVE_LAST))

@@ -10,7 +10,8 @@ import welmax as wm
 from welmax_policies.tree.branch_and_bound import BranchAndBound
 from welmax_policies.tree.rule import Leaf, TreeRule
 from welmax_solvers import milp
-from welmax_solvers.headcount import Floats, tight_limits
+from welmax_solvers.arrays import Floats
+from welmax_solvers.headcount import tight_limits
 
 if TYPE_CHECKING:
     from welmax_policies.tree.policy_class import Tree

@@ -4,23 +4,19 @@ A number is one axis of ranks, or two if some values are missing: they come last
 other. A category is a set of axes whose cuts give each subset of its levels once.
 """
 
-import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
+from welmax_solvers.arrays import Bools, Floats, Ints
 from welmax_solvers.trees.agenda import side_by_side
-from welmax_solvers.trees.ranks import rank
-from welmax_solvers.trees.tree import Fork, Node, assign
-
-Floats: TypeAlias = NDArray[np.float64]
-Codes: TypeAlias = NDArray[np.int32]
-Bools: TypeAlias = NDArray[np.bool_]
+from welmax_solvers.trees.ranks import rank, sort_codes
+from welmax_solvers.trees.tree import Codes, Fork, Node
 
 ANYWHERE, ABOVE_LAST, UNORDERED = range(3)
 """Roles. An unordered axis offers all subsets of a category's levels, to the last level of a tree only."""
@@ -31,31 +27,103 @@ _MOST_RANKINGS = 6
 _WORTH_THREADS = 200_000
 
 
+class Axis(NamedTuple):
+    feature: int
+    size: int
+    """How many codes it has, from 0 up without gaps. Its cuts run from 0 to two less than that."""
+    role: int = ANYWHERE
+    recode: Codes | None = None
+    """The code for each of the feature's ranks, where the two differ."""
+
+    @property
+    def ranks(self) -> int:
+        return self.size if self.recode is None else len(self.recode)
+
+    def codes_of(self, ranks: Codes) -> Codes:
+        return ranks if self.recode is None else self.recode.take(ranks)
+
+
 @dataclass(frozen=True, eq=False)
 class Axes:
-    codes: Codes
-    """axes × rows, from 0 up without gaps"""
-    order: Codes
-    """axes × rows: the rows by rising code"""
-    feature: Codes
-    role: Codes
+    """A feature can have hundreds of axes, so their `codes` and `order` are written out only if asked for."""
+
+    each: tuple[Axis, ...]
+    ranks: Codes
+    """features × rows: the rank of each value, bin or level, with missing last"""
+    by_rank: Codes
+    """features × rows: the rows by rising rank"""
     partial: tuple[int, ...] = ()
     """Categories with so many levels that the ordered axes hold only some of their subsets."""
 
     def __len__(self) -> int:
-        return len(self.codes)
+        return len(self.each)
 
     @property
-    def sizes(self) -> Codes:
-        """How many codes each axis has. Its cuts run from 0 to two less than that."""
-        return self.codes[np.arange(len(self)), self.order[:, -1]] + np.int32(1)
+    def rows(self) -> int:
+        return int(self.ranks.shape[1])
 
-    def goes_left(self, fork: Fork, rows: Codes | slice = slice(None)) -> Bools:
-        return fork.goes_left(self.codes[fork.axis][rows])
+    @cached_property
+    def feature(self) -> Codes:
+        return np.array([axis.feature for axis in self.each], np.int32)
+
+    @cached_property
+    def role(self) -> Codes:
+        return np.array([axis.role for axis in self.each], np.int32)
+
+    @cached_property
+    def sizes(self) -> Codes:
+        return np.array([axis.size for axis in self.each], np.int32)
+
+    @cached_property
+    def rank_counts(self) -> dict[int, int]:
+        """For each feature that has an axis."""
+        return {axis.feature: axis.ranks for axis in self.each}
+
+    @cached_property
+    def codes(self) -> Codes:
+        """axes × rows"""
+        if self._are_features:
+            return self.ranks
+        codes = np.empty((len(self), self.rows), np.int32)
+        for line, axis in zip(codes, self.each, strict=True):
+            line[:] = axis.codes_of(self.ranks[axis.feature])
+        return codes
+
+    @cached_property
+    def order(self) -> Codes:
+        """axes × rows: the rows by rising code"""
+        if self._are_features:
+            return self.by_rank
+        order = np.empty_like(self.codes)
+        for line, codes, axis in zip(order, self.codes, self.each, strict=True):
+            if axis.recode is None:
+                line[:] = self.by_rank[axis.feature]
+            else:
+                sort_codes(codes, axis.size, line)
+        return order
+
+    @property
+    def _are_features(self) -> bool:
+        return len(self) == len(self.ranks) and all(axis.recode is None for axis in self.each)
+
+    def on_rows(self, rows: Ints) -> Self:
+        """`rows` must have every rank among them."""
+        ranks = self.ranks.take(rows, axis=1)
+        by_rank = np.empty_like(ranks)
+        for feature, count in self.rank_counts.items():
+            sort_codes(ranks[feature], count, by_rank[feature])
+        return replace(self, ranks=ranks, by_rank=by_rank)
+
+    def goes_left(self, fork: Fork, rows: Codes | None = None) -> Bools:
+        axis = self.each[fork.axis]
+        ranks = self.ranks[axis.feature] if rows is None else self.ranks[axis.feature].take(rows)
+        return fork.goes_left(ranks) if axis.recode is None else fork.goes_left(axis.recode).take(ranks)
 
     def assign(self, tree: Node) -> Codes:
         """Each row's arm."""
-        return assign(self.codes, tree)
+        if isinstance(tree, Fork):
+            return np.where(self.goes_left(tree), self.assign(tree.left), self.assign(tree.right))
+        return np.full(self.rows, tree, np.int32)
 
 
 def prepare(
@@ -77,60 +145,44 @@ def prepare(
     rows, categories = len(X), max(1, sum(categorical))
     while exact_levels > 3 and _count_chains(exact_levels) * categories * rows > _MOST_CODES:
         exact_levels -= 1
-    codes, order = np.empty((2, X.shape[1], rows), np.int32)
+    ranks, by_rank = np.empty((2, X.shape[1], rows), np.int32)
     partial = []
 
-    def of_feature(feature: int) -> list[_Axis]:
+    def of_feature(feature: int) -> list[Axis]:
         if stopped():
             return []
-        x, own = X[:, feature], _Axis(codes[feature], order[feature], feature)
-        rank(x, own.codes, own.order)
+        rank(X[:, feature], ranks[feature], by_rank[feature])
+        last = by_rank[feature, -1]
+        own = Axis(feature, int(ranks[feature, last]) + 1)
         if not categorical[feature]:
-            return _number_axes(x, own, max_bins)
+            return _number_axes(own, ranks[feature], math.isnan(X[last, feature]), max_bins)
         if own.size <= 2:
             return [own]
         if own.size > exact_levels:
             partial.append(feature)
         role = ABOVE_LAST if unordered and own.size > 3 else ANYWHERE
-        rankings = _chains(own.size) if own.size <= exact_levels else _rankings(own.codes, gains)
-        axes = [_Axis(np.empty(rows, np.int32), np.empty(rows, np.int32), feature, role) for _ in rankings]
-        for axis, ranking in zip(axes, rankings, strict=True):
-            rank(ranking.take(own.codes), axis.codes, axis.order)
+        recodes = _chains(own.size) if own.size <= exact_levels else _rankings(ranks[feature], gains)
+        axes = [Axis(feature, size, role, recode) for size, recode in recodes]
         return [*axes, own._replace(role=UNORDERED)] if role == ABOVE_LAST else axes
 
     each = side_by_side(of_feature, range(X.shape[1]), threads if X.size >= _WORTH_THREADS else 1)
-    found = [axis for axes in each for axis in axes if axis.size > 1]
-    if len(found) != len(codes) or any(axis.codes.base is not codes.base for axis in found):
-        codes = np.array([axis.codes for axis in found], np.int32).reshape(-1, rows)
-        order = np.array([axis.order for axis in found], np.int32).reshape(-1, rows)
-    features = np.array([axis.feature for axis in found], np.int32)
-    return Axes(
-        codes, order, features, np.array([axis.role for axis in found], np.int32), tuple(sorted(partial))
-    )
+    found = tuple(axis for axes in each for axis in axes if axis.size > 1)
+    return Axes(found, ranks, by_rank, tuple(sorted(partial)))
 
 
-class _Axis(NamedTuple):
-    codes: Codes
-    order: Codes
-    feature: int
-    role: int = ANYWHERE
-
-    @property
-    def size(self) -> int:
-        return int(self.codes[self.order[-1]]) + 1
-
-
-def _number_axes(x: Floats, axis: _Axis, max_bins: int | None) -> list[_Axis]:
-    gaps = int(np.isnan(x).sum()) if math.isnan(x[axis.order[-1]]) else 0
-    values = axis.size - (gaps > 0)
+def _number_axes(own: Axis, ranks: Codes, gaps: bool, max_bins: int | None) -> list[Axis]:
+    """Any binning is done to `ranks`, in place."""
+    values = own.size - gaps
     if max_bins is not None and values > max_bins:
-        axis.codes[:] = _bins(np.bincount(axis.codes)[:values], max_bins).take(axis.codes)
+        bins = _bins(np.bincount(ranks)[:values], max_bins)
+        ranks[:], values = bins.take(ranks), int(bins[-1])
+        own = own._replace(size=values + gaps)
     if values < 2 or not gaps:
-        return [axis]
-    return [axis, _Axis(np.where(np.isnan(x), 0, axis.codes + 1), np.roll(axis.order, gaps), axis.feature)]
+        return [own]
+    return [own, own._replace(recode=np.arange(1, own.size + 1, dtype=np.int32) % own.size)]
 
 
-def _bins(counts: NDArray[np.intp], most: int) -> Codes:
+def _bins(counts: Ints, most: int) -> Codes:
     """A bin for each distinct value, and one after them for missing.
 
     Each quantile moves to the nearest gap between values, so a column of mostly one value keeps a split.
@@ -147,21 +199,25 @@ def _count_chains(levels: int) -> int:
     return math.comb(levels - 1, (levels - 1) // 2)
 
 
-@functools.cache
-def _chains(levels: int) -> list[Floats]:
+@cache
+def _chains(levels: int) -> list[tuple[int, Codes]]:
     """Rankings whose cuts give each split once: symmetric chains of subsets, with one level held right."""
     chains: list[list[frozenset[int]]] = [[frozenset()]]
     for level in range(levels - 1):
         longer = [[*chain, chain[-1] | {level}] for chain in chains]
         chains = longer + [[subset | {level} for subset in chain[:-1]] for chain in chains if len(chain) > 1]
-    return [
-        np.array([sum(k not in subset for subset in chain) for k in range(levels)], float) for chain in chains
-    ]
+    return [_recode([sum(k not in subset for subset in chain) for k in range(levels)]) for chain in chains]
 
 
-def _rankings(level: Codes, gains: Floats) -> list[Floats]:
+def _rankings(level: Codes, gains: Floats) -> list[tuple[int, Codes]]:
     """The levels by mean advantage of one arm over another, for pairs of the arms that are best overall."""
     means = np.array([np.bincount(level, gain) for gain in gains.T]) / np.bincount(level)
     arms = np.argsort(-gains.sum(axis=0), kind="stable")
     pairs = ((one, other) for k, one in enumerate(arms) for other in arms[:k])
-    return [means[one] - means[other] for one, other in itertools.islice(pairs, _MOST_RANKINGS)]
+    return [_recode(means[one] - means[other]) for one, other in itertools.islice(pairs, _MOST_RANKINGS)]
+
+
+def _recode(scores: Floats | list[int]) -> tuple[int, Codes]:
+    """How many codes put the levels in order of their scores, and each level's."""
+    distinct, codes = np.unique(scores, return_inverse=True)
+    return len(distinct), codes.astype(np.int32)

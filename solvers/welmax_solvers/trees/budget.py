@@ -1,4 +1,4 @@
-"""The best tree under one linear constraint.
+"""The best tree of depth 2 or more under one linear constraint.
 
 A price on the load turns the problem into an unconstrained one. A few prices give a bound and a feasible
 tree, but only trees on the convex hull of load and loss. So the search goes on among all trees whose priced
@@ -11,14 +11,15 @@ from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 
-from welmax_solvers.headcount import in_whole_units
+from welmax_solvers.trees import shallow
 from welmax_solvers.trees.agenda import GUESS, Incumbent, Job, work_through
-from welmax_solvers.trees.axes import Floats
-from welmax_solvers.trees.fronts import LOSS, Front, Ledger, best_pair, joined, stumps
-from welmax_solvers.trees.search import LEAF, Found, Plan, Report, Search
+from welmax_solvers.trees.axes import Axes
+from welmax_solvers.trees.fronts import Front, best_pair, joined, stumps
+from welmax_solvers.trees.plans import LEAF, Found, Plan, Subproblem
+from welmax_solvers.trees.search import Report, Search
 from welmax_solvers.trees.stump import take
-from welmax_solvers.trees.table import SPAN, Instance, Rows, Table, in_units
-from welmax_solvers.trees.tree import NEVER, Fork, Node, assign, count_splits
+from welmax_solvers.trees.table import Ledger, Rows, Table
+from welmax_solvers.trees.tree import NEVER, Fork, Node, count_splits
 
 _MOST_PRICES = 12
 _MOST_ROUNDING = 10**8
@@ -56,11 +57,11 @@ class Priced:
     def front(self, order: Rows, depth: int, allowance: int) -> Front:
         """Of a node's subtrees, among those whose priced loss is within `allowance`."""
         axes = range(len(order) if depth == 1 else 0)
-        shallow = stumps(
+        small = stumps(
             self.table, self.ledger, order[0], order[: len(axes)], axes, self.search.min_leaf, allowance
         )
         if depth == 1:
-            return shallow
+            return small
         splits: dict[tuple[int, int], Front] = {}
 
         def join(axis: int, cut: int, left: Front, right: Front) -> None:
@@ -69,7 +70,7 @@ class Priced:
         work_through(
             self.splits(order, depth, lambda: allowance, join), lambda: allowance, self.search.stopped
         )
-        return Front.union([shallow, *(splits[key] for key in sorted(splits))])
+        return Front.union([small, *(splits[key] for key in sorted(splits))])
 
     def splits(self, order: Rows, depth: int, allowance: Callable[[], int], visit: Visit) -> list[Job]:
         """Jobs, bounded by priced loss, that `visit` each split whose trees can be within the allowance."""
@@ -84,26 +85,15 @@ class Priced:
             return [(left.least + right.least + self.table.split_cost, step)]
 
         search = Search(self.table, order, depth, self.search.min_leaf, self.search.cuts)
-        return search.intervals(order, range(len(order)), depth, search.min_leaf, allowance, reach)
-
-
-def ledger_of(instance: Instance, load: Floats, limit: float) -> Ledger:
-    counts, heads, _ = in_whole_units(load, limit)
-    if counts is load:
-        loads, spread = in_units(load)
-        # Taking off a unit a row keeps rounding from letting an infeasible tree through.
-        room = int(np.clip(limit / spread, -2, 2) * SPAN) - int(np.count_nonzero(load))
-    else:
-        head = SPAN // int(np.abs(counts).sum())
-        loads, room = counts.astype(np.int64) * head, int(heads) * head
-    table, floor = instance.table.with_costs(instance.merged(loads))
-    return Ledger(instance.table.loss, table.loss, min(room - floor, 2 * SPAN), table.split_cost)
+        return search.halving(Subproblem(order, depth, search.min_leaf), allowance, reach).jobs(
+            range(len(order))
+        )
 
 
 class BudgetSearch:
-    def __init__(self, plain: Search, ledger: Ledger) -> None:
+    def __init__(self, plain: Search, axes: Axes, ledger: Ledger) -> None:
         """`plain` is the search without the constraint."""
-        self._plain, self._ledger = plain, ledger
+        self._plain, self._axes, self._ledger = plain, axes, ledger
         self._rounding = len(ledger.load) + 8192
         self._incumbent: Incumbent[Node | None] = Incumbent(NEVER, None)
         self._least = 0
@@ -119,11 +109,16 @@ class BudgetSearch:
         """Returns a bound on the trees that could still beat the incumbent."""
         plain, limit = self._plain, self._ledger.limit
         leaves = [self._try(arm) for arm in range(plain.table.loss.shape[1])]
-        if plain.depth == 0 or limit < 0:
+        if limit < 0:
             return NEVER
         within = min(leaves, key=lambda leaf: (leaf.load > limit, leaf.loss))
         self._guess(within, threads, progress)
         progress(0)
+        if plain.depth == 2 and plain.cuts:
+            found, least = shallow.two_levels(plain.table, plain.cuts, plain.min_leaf, self._ledger, threads)
+            if found is not None:
+                self._try(found)
+            return least
         tree, least = plain.run(threads)
         over, self._least = self._try(tree), max(self._least, least)
         if over.load <= limit:
@@ -141,31 +136,27 @@ class BudgetSearch:
         def allowance() -> int:
             return priced.allowance(self._incumbent.bar())
 
-        if plain.depth > 2:
-            jobs = priced.splits(plain.order, plain.depth, allowance, self._pair)
-            least = work_through(
-                jobs, allowance, plain.stopped, threads, lambda at: progress(priced.bound(at))
-            )
-            return priced.bound(least) if least < NEVER else NEVER
-        front = priced.front(plain.order, 1, allowance())
-        if len(front.points):
-            self._incumbent.offer(int(front.points[-1, LOSS]), (), front.at(-1))
-        return 0 if plain.stopped() else NEVER
+        jobs = priced.splits(plain.order, plain.depth, allowance, self._pair)
+        least = work_through(jobs, allowance, plain.stopped, threads, lambda at: progress(priced.bound(at)))
+        return priced.bound(least) if least < NEVER else NEVER
 
     def _guess(self, leaf: Tried, threads: int, progress: Callable[[int], None]) -> None:
         """Get a good tree early: the best shallower one, then quick deep ones at several prices."""
         plain = self._plain
-        if plain.depth > 1:
-            shallow = Search(plain.table, plain.order, min(plain.depth - 1, 2), plain.min_leaf, plain.cuts)
-            if (tree := BudgetSearch(shallow, self._ledger).run(threads)[0]) is not None:
-                self._try(tree)
+        if plain.depth == 2:
+            tree, _ = shallow.one_level(plain.table, self._axes, plain.min_leaf, self._ledger)
+        else:
+            two_levels = Search(plain.table, plain.order, 2, plain.min_leaf, plain.cuts)
+            tree, _ = BudgetSearch(two_levels, self._axes, self._ledger).run(threads)
+        if tree is not None:
+            self._try(tree)
         if plain.depth > 2 and leaf.load <= self._ledger.limit < (over := self._try(plain.guess())).load:
             self._best_price(leaf, over, lambda search: (search.guess(), 0), progress)
 
     def _try(self, tree: Node) -> Tried:
         """Value a tree, and keep it if it is the best feasible one so far."""
         table, ledger = self._plain.table, self._ledger
-        chosen = np.arange(0, ledger.loss.size, ledger.loss.shape[1]) + assign(table.codes, tree)
+        chosen = np.arange(0, ledger.loss.size, ledger.loss.shape[1]) + self._axes.assign(tree)
         load = int(ledger.load.take(chosen).sum())
         loss = int(ledger.loss.take(chosen).sum()) + count_splits(tree) * table.split_cost
         if load <= ledger.limit:

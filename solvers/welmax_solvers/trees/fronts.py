@@ -5,22 +5,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from welmax_solvers.trees.compiling import inner, int64, kernel
+from welmax_solvers.jit import inner, int64, kernel
 from welmax_solvers.trees.stump import totals
-from welmax_solvers.trees.table import Rows, Table, Wholes
+from welmax_solvers.trees.table import Ledger, Rows, Table, Wholes
 from welmax_solvers.trees.tree import NEVER, Fork, Node
 
 LOAD, LOSS, PRICED = range(3)
 _STEPS = 512
-
-
-class Ledger(NamedTuple):
-    """Each row's loss and load under each arm, none negative, and the limit on a tree's total load."""
-
-    loss: Wholes
-    load: Wholes
-    limit: int
-    split_cost: int
 
 
 class Front(NamedTuple):

@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from welmax_solvers.trees.axes import ABOVE_LAST, UNORDERED, Bools, Codes
-from welmax_solvers.trees.compiling import inlined, inner, int64, kernel, uint64
+from welmax_solvers.arrays import Bools
+from welmax_solvers.jit import inlined, inner, int64, kernel, uint64
+from welmax_solvers.trees.axes import ABOVE_LAST, UNORDERED
 from welmax_solvers.trees.memory import BATCH, fetch
 from welmax_solvers.trees.table import Rows, Table, Wholes
-from welmax_solvers.trees.tree import NEVER
+from welmax_solvers.trees.tree import NEVER, Codes
 
 _MOST_SUMS = 2**16
 """A first grid beyond this size would not stay in the processor's cache."""

@@ -7,8 +7,8 @@ subtree's load is known only to lie in a range, and the score is bounded by the 
 
 import numpy as np
 
-from welmax_solvers.trees.axes import Bools
-from welmax_solvers.trees.compiling import inner, int64, kernel
+from welmax_solvers.arrays import Bools
+from welmax_solvers.jit import inner, int64, kernel
 from welmax_solvers.trees.grid import Grid
 from welmax_solvers.trees.table import Table, Wholes
 from welmax_solvers.trees.tree import NEVER

@@ -8,7 +8,7 @@ from numba import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from welmax_solvers.trees.compiling import inner, uint64
+from welmax_solvers.jit import inner, uint64
 
 BATCH = 64
 """How many rows to fetch at a time."""

@@ -4,11 +4,11 @@ Nodes are numbered as in a heap, from 0. A node that does not split sends everyo
 """
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
 from welmax_solvers import milp
-from welmax_solvers.trees.axes import UNORDERED, Axes, Floats
+from welmax_solvers.arrays import Floats, Ints
+from welmax_solvers.trees.axes import UNORDERED, Axes
 from welmax_solvers.trees.tree import Fork, Node
 
 
@@ -18,7 +18,7 @@ def count_entries(groups: int, axes: int, arms: int, depth: int) -> int:
 
 
 class TreeModel:
-    def __init__(self, axes: Axes, groups: NDArray[np.intp], arms: int, depth: int, min_leaf: int) -> None:
+    def __init__(self, axes: Axes, groups: Ints, arms: int, depth: int, min_leaf: int) -> None:
         """`groups` numbers the rows so that those alike on every axis share a number."""
         self.axes, self.depth = axes, depth
         _, first, counts = np.unique(groups, return_index=True, return_counts=True)

@@ -1,31 +1,34 @@
 """Trees of depth 2 and 3 on tables with few cuts, from the losses left of every pair of cuts.
 
 Those sums settle every tree of depth 2, and a node's sums less one child's are the other child's. To get
-them, axes with few codes are packed into patterns, each row is added to a histogram over pairs of
+them, features with few ranks are packed into patterns, each row is added to a histogram over pairs of
 patterns, and the patterns are then summed into cuts.
 """
 
+import functools
 import math
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from welmax_solvers.trees.compiling import inner, int64, kernel, uint64
+from welmax_solvers.jit import inner, int64, kernel, uint64
+from welmax_solvers.trees.agenda import side_by_side
+from welmax_solvers.trees.axes import UNORDERED, Axes
 from welmax_solvers.trees.memory import BATCH, fetch
 from welmax_solvers.trees.table import Rows, Table, Wholes
-from welmax_solvers.trees.tree import NEVER
+from welmax_solvers.trees.tree import NEVER, Codes
 
 _PATTERNS_PER_PACK = 16
 _MOST_TRIPLES = 2**19
 
 
-def pack(sizes: dict[int, int]) -> list[list[int]]:
-    """Runs of axes whose codes combine into few patterns."""
-    packs: list[list[int]] = []
-    for axis, size in sizes.items():
-        if not packs or math.prod(sizes[k] for k in packs[-1]) * size > _PATTERNS_PER_PACK:
-            packs.append([])
-        packs[-1].append(axis)
+def pack(axes: Axes) -> list[dict[int, int]]:
+    """Runs of features whose ranks combine into few patterns, each with its number of ranks."""
+    packs: list[dict[int, int]] = []
+    for feature, count in {axis.feature: axis.ranks for axis in axes.each if axis.role != UNORDERED}.items():
+        if not packs or math.prod(packs[-1].values()) * count > _PATTERNS_PER_PACK:
+            packs.append({})
+        packs[-1][feature] = count
     return packs
 
 
@@ -43,30 +46,60 @@ class Cuts(NamedTuple):
     """From `starts[cut]` on, the patterns that this cut has on its left and the one before it has not."""
 
     @classmethod
-    def of(cls, table: Table, sizes: dict[int, int]) -> Self:
-        packs = pack(sizes)
-        pattern = np.empty((len(packs), len(table.loss)), np.uint32)
-        cuts, members, first = [], [], 0
-        for line, axes in enumerate(packs):
-            shape = [sizes[axis] for axis in axes]
-            numbers = first + np.arange(math.prod(shape)).reshape(shape)
-            joint = table.codes[axes[0]]
-            for digit, axis in enumerate(axes):
-                joint = joint * sizes[axis] + table.codes[axis] if digit else joint
-                cuts += [(axis, code, first) for code in range(sizes[axis] - 1)]
-                members += numbers.swapaxes(0, digit).reshape(sizes[axis], -1)[:-1].tolist()
-            pattern[line] = first + joint
-            first += numbers.size
-        members.append(numbers.ravel().tolist())
-        axis_of, code_of, first_of = np.array([*cuts, (-1, 0, cuts[-1][2])]).T.copy()
-        starts = np.cumsum([0, *map(len, members)], dtype=np.uint32)
-        flat = np.array([member for each in members for member in each], np.uint32)
-        return cls(axis_of, code_of, pattern.T.copy(), np.append(first_of, first), starts, flat)
+    def of(cls, axes: Axes) -> Self:
+        packs = pack(axes)
+        pattern = np.empty((axes.rows, len(packs)), np.uint32)
+        firsts, ranks, patterns = {}, {}, 0
+        for line, counts in enumerate(packs):
+            digits = np.indices(tuple(counts.values()), np.int32).reshape(len(counts), -1)
+            joint: Codes | int = 0
+            for (feature, count), digit in zip(counts.items(), digits, strict=True):
+                joint = joint * count + axes.ranks[feature]
+                firsts[feature], ranks[feature] = patterns, digit
+            pattern[:, line] = patterns + joint
+            patterns += digits.shape[1]
+        ordered = {k: axis for k, axis in enumerate(axes.each) if axis.role != UNORDERED}
+        # The extra cut is that of one more axis, on which the last pack's patterns all have code 0.
+        last = max(ranks)
+        codes = [*(axis.codes_of(ranks[axis.feature]) for axis in ordered.values()), 0 * ranks[last]]
+        first = np.array([*(firsts[axis.feature] for axis in ordered.values()), firsts[last]])
+        cuts, lengths = np.array([*(axis.size - 1 for axis in ordered.values()), 1]), [*map(len, codes)]
+        code, owner = np.concatenate(codes), np.arange(len(codes)).repeat(lengths)
+        kept = code < cuts[owner]  # the last code is left of no cut
+        cut, member = ((cuts.cumsum() - cuts)[owner] + code)[kept], (first[owner] + _counting(lengths))[kept]
+        return cls(
+            axis=np.array([*ordered, -1]).repeat(cuts),
+            code=_counting(cuts),
+            pattern=pattern,
+            first_pattern=np.append(first.repeat(cuts), patterns),
+            starts=np.append(0, np.bincount(cut).cumsum()).astype(np.uint32),
+            members=member[cut.argsort(kind="stable")].astype(np.uint32),
+        )
+
+
+def _counting(lengths: Wholes | list[int]) -> Wholes:
+    """0, 1, 2 and so on up to each length, end to end."""
+    ends = np.cumsum(lengths)
+    return np.arange(ends[-1]) - (ends - lengths).repeat(lengths)
+
+
+def pair_sums(table: Table, cuts: Cuts, rows: Rows, min_leaf: int, threads: int = 1) -> Wholes:
+    """channels × cuts × cuts, padded to whole vectors. After a stop they are incomplete.
+
+    The channels are each arm's loss over arm 0's, then the row count if `min_leaf` needs it.
+    """
+    share = -(-len(rows) // threads)
+    parts = side_by_side(
+        lambda start: _pair_sums(table, cuts, rows[start : start + share], min_leaf),
+        range(0, len(rows), share),
+        threads,
+    )
+    return functools.reduce(np.add, parts)
 
 
 @inner
 def _add(table: Table, cuts: Cuts, rows: Rows, first_pack: int, histogram: Wholes) -> None:
-    """The channels are each arm's loss over arm 0's, then the row count if there is room for it."""
+    """Add `rows` to the histogram, for the pairs of packs from `first_pack` on."""
     arms, packs = table.loss.shape[1], uint64(cuts.pattern.shape[1])
     for start in range(0, len(rows), BATCH):
         batch = rows[start : start if table.stop[0] else start + BATCH]
@@ -85,6 +118,7 @@ def _add(table: Table, cuts: Cuts, rows: Rows, first_pack: int, histogram: Whole
 
 @inner
 def _gather(cuts: Cuts, histogram: Wholes, first_cut: int, sums: Wholes, by_pattern: Wholes) -> None:
+    """Turn the histogram into the sums for the pairs of cuts from `first_cut` on."""
     count, starts, members = uint64(len(cuts.axis)), cuts.starts, cuts.members
     for channel in range(len(histogram)):
         plane = sums[channel]
@@ -175,8 +209,7 @@ def _two_levels(table: Table, sums: Wholes, min_leaf: int, work: Wholes) -> tupl
 
 
 @kernel
-def pair_sums(table: Table, cuts: Cuts, rows: Rows, min_leaf: int) -> Wholes:
-    """channels × cuts × cuts, padded to whole vectors."""
+def _pair_sums(table: Table, cuts: Cuts, rows: Rows, min_leaf: int) -> Wholes:
     channels, patterns = table.loss.shape[1] - 1 + (min_leaf > 1), cuts.first_pattern[-1]
     histogram = np.zeros((channels, patterns, patterns), np.int64)
     sums = np.zeros((channels, len(cuts.axis), (len(cuts.axis) + 7) // 8 * 8), np.int64)

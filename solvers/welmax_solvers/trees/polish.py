@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from welmax_solvers.trees.axes import UNORDERED, Axes, Codes, Floats
-from welmax_solvers.trees.tree import Fork, Node
+from welmax_solvers.arrays import Floats
+from welmax_solvers.trees.axes import UNORDERED, Axes
+from welmax_solvers.trees.tree import Codes, Fork, Node
 
 Score = tuple[float, float]
 """Less the total excess over the limits, then the value. So a tree is repaired first, and then improved."""

@@ -3,21 +3,58 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from welmax_solvers.trees.compiling import kernel, uint64
+from welmax_solvers.arrays import Floats
+from welmax_solvers.jit import kernel, uint64
+from welmax_solvers.trees.tree import Codes
 
 _SIGN = -(2**63)
+_SMALL = 1024
 
 
-def rank(x: NDArray[np.float64], codes: NDArray[np.int32], order: NDArray[np.int32]) -> None:
+def rank(x: Floats, codes: Codes, order: Codes) -> None:
     """Write the dense ranks of `x`, with all NaN sharing the last, and an order that sorts it."""
+    x = np.add(x, 0.0, dtype=np.float64)  # a compact copy, in which -0.0 becomes 0.0
+    if size := _rank_small(x, codes):
+        return sort_codes(codes, size, order)
     # A plain sort is several times faster than an argsort, so each row's number replaces its last bits.
-    bits, keys = np.empty(len(x), np.int64), np.empty(len(x), np.int64)
-    np.add(x, 0.0, out=bits.view(np.float64))  # -0.0 becomes 0.0
+    bits, keys = x.view(np.int64), np.empty(len(x), np.int64)
     mask = (1 << len(x).bit_length()) - 1
     _pack(bits, mask, keys)
     keys.sort()
     if not _unpack(bits, mask, keys, codes, order):
         _unpack(bits, mask, np.argsort(bits), codes, order)
+
+
+@kernel
+def sort_codes(codes: Codes, size: int, order: Codes) -> None:
+    """Write the rows by rising code. The codes are below `size`."""
+    ends = np.zeros(size + 1, np.uint32)
+    for row in range(len(codes)):
+        ends[np.uint32(codes[row] + 1)] += 1
+    for code in range(size):
+        ends[code + 1] += ends[code]
+    for row in range(len(codes)):
+        code = uint64(codes[row])
+        order[ends[code]] = row
+        ends[code] += 1
+
+
+@kernel
+def _rank_small(x: Floats, codes: Codes) -> int:
+    """Small whole numbers need no sort. Returns how many ranks there are, or 0 for any other column."""
+    ranks = np.zeros(_SMALL + 1, np.int32)
+    for row in range(len(x)):
+        value = x[row]
+        if value < 0 or value >= _SMALL or value > np.floor(value):
+            return 0
+        codes[row] = code = uint64(_SMALL if np.isnan(value) else value)
+        ranks[code] = 1
+    size = 0
+    for value in range(len(ranks)):
+        ranks[value], size = size, size + ranks[value]
+    for row in range(len(x)):
+        codes[row] = ranks[uint64(codes[row])]
+    return size
 
 
 @kernel
@@ -34,8 +71,8 @@ def _unpack(
     bits: NDArray[np.int64],
     mask: int,
     keys: NDArray[np.int64],
-    codes: NDArray[np.int32],
-    order: NDArray[np.int32],
+    codes: Codes,
+    order: Codes,
 ) -> bool:
     """Values that differ only in their last bits are put right by insertion, unless there are too many."""
     moves = len(keys)

@@ -8,11 +8,12 @@ stump on each side. Losses are rounded down to 32 bits, so the result is only a 
 import numpy as np
 from numpy.typing import NDArray
 
-from welmax_solvers.trees.axes import ABOVE_LAST, Bools, Codes
-from welmax_solvers.trees.compiling import inlined, inner, int32, int64, kernel, uint64
+from welmax_solvers.arrays import Bools
+from welmax_solvers.jit import inlined, inner, int32, int64, kernel, uint64
+from welmax_solvers.trees.axes import ABOVE_LAST
 from welmax_solvers.trees.grid import next_edge
 from welmax_solvers.trees.table import Rows, Table, Wholes
-from welmax_solvers.trees.tree import NEVER
+from welmax_solvers.trees.tree import NEVER, Codes
 
 AXIS, PLACE, LEFT, RIGHT = range(4)
 """The entries of a point on a root axis. LEFT and RIGHT bound its subtrees."""

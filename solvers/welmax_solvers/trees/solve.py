@@ -1,15 +1,19 @@
 """The best tree for arrays of features and gains."""
 
+import contextlib
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from welmax_solvers.arrays import Floats
 from welmax_solvers.monitor import Monitor
-from welmax_solvers.trees.axes import EXACT_LEVELS, Axes, Floats, prepare
-from welmax_solvers.trees.budget import BudgetSearch, ledger_of
+from welmax_solvers.trees import shallow
+from welmax_solvers.trees.axes import EXACT_LEVELS, Axes, prepare
+from welmax_solvers.trees.budget import BudgetSearch
 from welmax_solvers.trees.effort import Effort
+from welmax_solvers.trees.pairs import Cuts
 from welmax_solvers.trees.search import Search
 from welmax_solvers.trees.table import Instance
 from welmax_solvers.trees.tree import NEVER, Node
@@ -17,7 +21,8 @@ from welmax_solvers.trees.tree import NEVER, Node
 _EXACT_LEVELS_BY_DEPTH = {1: 3, 2: 12}
 """With unordered axes, depth 1 needs no ordered ones, and depth 2 can afford more since only its root does."""
 
-_BUDGET_FACTOR = 10
+_QUICK, _WORTH_THREADS = 0.1, 0.01
+"""In seconds. A quick search needs no early tree and no reports."""
 _HOUR, _PATIENCE = 3600, 3
 
 
@@ -67,22 +72,39 @@ def solve(
         if report:
             report(outcome(tree, least))
 
-    instance = Instance.of(axes, gains, depth, monitor.flag)
-    effort = Effort(instance, axes.sizes.tolist(), depth, pairs_suffice=not (unordered and skipped))
-    search = Search(instance.table, instance.order, depth, min_leaf, effort.cuts())
-    seconds = effort.seconds * (_BUDGET_FACTOR if budget else 1) / monitor.threads
-    warning = threading.Timer(_PATIENCE, monitor.say, [_advice(axes, depth, max_bins)])
-    if min(seconds, monitor.remaining()) > _HOUR:
+    effort = Effort(axes, gains.shape[1], depth, not (unordered and skipped), budget is not None)
+    cost = effort.on(axes.rows)
+    quick = depth == 2 and cost.by_pairs and cost.seconds < _QUICK
+    instance = Instance.of(axes, gains, depth, monitor.flag, merge=depth > 1 and not quick)
+    ledger = instance.ledger(*budget) if budget else None
+    if quick:
+        threads = monitor.threads if cost.seconds > _WORTH_THREADS else 1
+        tree, least = shallow.two_levels(instance.uncoded, Cuts.of(axes), min_leaf, ledger, threads)
+    elif ledger and depth <= 1:
+        tree, least = shallow.one_level(instance.uncoded, axes, min_leaf, ledger)
+    else:
+        cost = effort.on(instance.axes.rows)
+        cuts = Cuts.of(instance.axes) if cost.by_pairs else None
+        search = Search(instance.table, instance.order, depth, min_leaf, cuts)
+        roots = np.flatnonzero(np.isin(axes.feature, root_features)).tolist() if root_features else None
+        with _warning_if_long(cost.seconds, monitor, _advice(axes, depth, max_bins)):
+            if ledger:
+                tree, least = BudgetSearch(search, instance.axes, ledger).run(monitor.threads, tell)
+            else:
+                tree, least = search.run(monitor.threads, tell, roots)
+    return outcome(tree, least, all_features and (depth == 0 or not monitor.stopped()))
+
+
+@contextlib.contextmanager
+def _warning_if_long(seconds: float, monitor: Monitor, advice: str) -> Iterator[None]:
+    """The estimate is rough, so wait a little before saying anything."""
+    warning = threading.Timer(_PATIENCE, monitor.say, [advice])
+    if min(seconds / monitor.threads, monitor.remaining()) > _HOUR:
         warning.start()
     try:
-        if budget:
-            tree, least = BudgetSearch(search, ledger_of(instance, *budget)).run(monitor.threads, tell)
-        else:
-            roots = np.flatnonzero(np.isin(axes.feature, root_features)).tolist() if root_features else None
-            tree, least = search.run(monitor.threads, tell, roots)
+        yield
     finally:
         warning.cancel()
-    return outcome(tree, least, all_features and (depth == 0 or not monitor.stopped()))
 
 
 def _advice(axes: Axes, depth: int, max_bins: int | None) -> str:

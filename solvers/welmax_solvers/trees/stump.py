@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from welmax_solvers.trees.axes import ABOVE_LAST, UNORDERED, Codes
-from welmax_solvers.trees.compiling import kernel, uint64
+from welmax_solvers.jit import kernel, uint64
+from welmax_solvers.trees.axes import ABOVE_LAST, UNORDERED
 from welmax_solvers.trees.memory import BATCH, fetch
 from welmax_solvers.trees.table import Rows, Table, Wholes
-from welmax_solvers.trees.tree import NEVER, Fork, Node
+from welmax_solvers.trees.tree import NEVER, Codes, Fork, Node
 
 
 @kernel

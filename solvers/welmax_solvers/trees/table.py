@@ -5,13 +5,17 @@ only lower a tree's loss. Every bound in this package rests on that.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from welmax_solvers.trees.axes import Axes, Codes, Floats
-from welmax_solvers.trees.compiling import kernel
+from welmax_solvers.arrays import Flag, Floats
+from welmax_solvers.headcount import in_whole_units
+from welmax_solvers.jit import kernel, uint64
+from welmax_solvers.trees.axes import Axes
+from welmax_solvers.trees.tree import Codes
 
 Wholes: TypeAlias = NDArray[np.int64]
 Rows: TypeAlias = NDArray[np.uint32]
@@ -23,6 +27,7 @@ SPAN = 2**59
 
 class Table(NamedTuple):
     codes: Codes
+    """axes × rows"""
     role: Codes
     loss: Wholes
     """rows × arms"""
@@ -31,7 +36,7 @@ class Table(NamedTuple):
     """How many of the original rows each one stands for."""
     split_cost: int
     """Added to a tree's loss for each split, so that ties go to the smaller tree."""
-    stop: NDArray[np.uint8]
+    stop: Flag
     load: Wholes = np.zeros((0, 0), np.int64)
     """rows × arms, none negative, for a sweep under a budget. `loss` then includes its price."""
     limit: int = 0
@@ -47,13 +52,23 @@ class Table(NamedTuple):
         return self._replace(loss=costs, best_arm=best_arm), floor
 
 
+class Ledger(NamedTuple):
+    """Each row's loss and load under each arm, none negative, and the limit on a tree's total load."""
+
+    loss: Wholes
+    load: Wholes
+    limit: int
+    split_cost: int
+
+
 @dataclass(frozen=True, eq=False)
 class Instance:
-    """A problem in whole numbers, with the rows that no split can part merged."""
+    """A problem in whole numbers, perhaps with the rows that no split can part merged."""
 
-    table: Table
-    order: Rows
-    group: NDArray[np.intp] | None
+    axes: Axes
+    uncoded: Table
+    """The table without its `codes`, which the searches of `shallow` do not need."""
+    group: Codes | None
     """The merged row of each original one, if any were merged."""
     spread: float
     """The gain that a loss of SPAN stands for."""
@@ -63,27 +78,47 @@ class Instance:
     """The most that rounding and tie-breaking can add to a tree's loss."""
 
     @classmethod
-    def of(cls, axes: Axes, gains: Floats, depth: int, stop: NDArray[np.uint8]) -> Self:
+    def of(cls, axes: Axes, gains: Floats, depth: int, stop: Flag, merge: bool) -> Self:
         """`gains` must be zero for arm 0."""
         rows = len(gains)
         # Ties go to the baseline: this outweighs the rounding, ours and that already in the gains.
         treating = 1 + 4096 // rows
         costs, spread = in_units(gains, -1, treating)
         split_cost = min(4 * treating * rows, 2**28 >> depth)
-        codes, order, count = axes.codes, axes.order, np.ones(rows, np.int64)
-        group = _groups(axes)
+        group, people = _groups(axes) if merge else None, np.ones(rows, np.int64)
         if group is not None:
-            count, costs = np.bincount(group), _merged(costs, group)
-            example = np.empty(len(count), np.intp)
+            people = np.bincount(group)
+            example = np.empty(len(people), np.intp)
             example[group] = np.arange(rows)
-            codes = codes.take(example, axis=1)
-            order = np.argsort(codes, axis=1).astype(np.int32)
-        table, floor = Table(codes, axes.role, costs, stop, count, split_cost, stop).with_costs(costs)
+            axes, costs = axes.on_rows(example), sum_by(group, len(people), costs)
+        best_arm = np.empty(len(costs), np.uint8)
+        floor = _lower_to_zero(costs, best_arm)
+        table = Table(axes.ranks[:0], axes.role, costs, best_arm, people, split_cost, stop)
         blur = (treating + 1) * rows + (split_cost << depth)
-        return cls(table, order.view(np.uint32), group, spread, floor, blur)
+        return cls(axes, table, group, spread, floor, blur)
 
-    def merged(self, amounts: Wholes) -> Wholes:
-        return amounts if self.group is None else _merged(amounts, self.group)
+    @cached_property
+    def table(self) -> Table:
+        return self.uncoded._replace(codes=self.axes.codes)
+
+    @property
+    def order(self) -> Rows:
+        return self.axes.order.view(np.uint32)
+
+    def ledger(self, load: Floats, limit: float) -> Ledger:
+        """`load` is for the original rows, and must be zero for arm 0."""
+        counts, heads, _ = in_whole_units(load, limit)
+        if counts is load:
+            loads, spread = in_units(load)
+            # Taking off a unit a row keeps rounding from letting an infeasible tree through.
+            room = int(np.clip(limit / spread, -2, 2) * SPAN) - int(np.count_nonzero(load))
+        else:
+            head = SPAN // int(np.abs(counts).sum())
+            loads, room = counts.astype(np.int64, order="C") * head, int(heads) * head
+        if self.group is not None:
+            loads = sum_by(self.group, self.axes.rows, loads)
+        table, floor = self.uncoded.with_costs(loads)
+        return Ledger(self.uncoded.loss, table.loss, max(-1, min(room - floor, 2 * SPAN)), table.split_cost)
 
     def bound(self, least_loss: int) -> float:
         """The most that a tree can gain, if none has a smaller loss than this."""
@@ -96,27 +131,29 @@ def in_units(amounts: Floats, sign: int = 1, extra: int = 0) -> tuple[Wholes, fl
     return wholes, _round(np.require(amounts, np.float64, ["C", "W"]), sign, extra, wholes)
 
 
-def _groups(axes: Axes) -> NDArray[np.intp] | None:
-    """Number the rows by their codes on all axes, unless too few are alike for that to pay."""
-    rows, sizes = axes.codes.shape[1], axes.sizes.tolist()
-    most = max(1, rows * 4 // 5)
-    if max(sizes, default=0) > most:
+def _groups(axes: Axes) -> Codes | None:
+    """Number the rows by their ranks on all features, unless too few are alike for that to pay."""
+    counts, most = axes.rank_counts, max(1, axes.rows * 4 // 5)
+    if max(counts.values(), default=0) > most:
         return None
-    key, keys = np.zeros(rows, np.intp), 1
-    for axis, size in enumerate(sizes):
-        key, keys = key * size + axes.codes[axis], keys * size
-        if keys > 2**32 or axis == len(sizes) - 1:
+    key, keys = np.zeros(axes.rows, np.intp), 1
+    for done, (feature, count) in enumerate(counts.items(), 1):
+        key, keys = key * count + axes.ranks[feature], keys * count
+        if keys > 2**32 or done == len(counts):
             distinct, key = np.unique(key, return_inverse=True)
             if (keys := len(distinct)) > most:
                 return None
-    return key
+    return key.astype(np.int32)
 
 
-def _merged(amounts: Wholes, group: NDArray[np.intp]) -> Wholes:
-    sums = np.zeros((amounts.shape[1], group.max() + 1), np.int64)
-    for total, amount in zip(sums, amounts.T, strict=True):
-        np.add.at(total, group, amount)
-    return sums.T.copy()
+@kernel
+def sum_by(group: Codes, groups: int, amounts: Wholes) -> Wholes:
+    """Each group's total of its lines of `amounts`."""
+    sums = np.zeros((groups, amounts.shape[1]), np.int64)
+    for row in range(len(group)):
+        for column in range(amounts.shape[1]):
+            sums[uint64(group[row]), column] += amounts[row, column]
+    return sums
 
 
 @kernel

@@ -5,6 +5,10 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from welmax_solvers.arrays import Bools
+
+Codes: TypeAlias = NDArray[np.int32]
+
 NEVER = 2**61
 """The loss of a tree that is not allowed. Three of these still fit in 64 bits."""
 
@@ -17,19 +21,12 @@ class Fork(NamedTuple):
     left: "Node"
     right: "Node"
 
-    def goes_left(self, codes: NDArray[np.int32]) -> NDArray[np.bool_]:
+    def goes_left(self, codes: Codes) -> Bools:
         return np.isin(codes, self.cut) if isinstance(self.cut, tuple) else codes <= self.cut
 
 
 Node: TypeAlias = Fork | int
 """A leaf is its arm."""
-
-
-def assign(codes: NDArray[np.int32], tree: Node) -> NDArray[np.int32]:
-    """Each row's arm, from codes that are axes × rows."""
-    if isinstance(tree, Fork):
-        return np.where(tree.goes_left(codes[tree.axis]), assign(codes, tree.left), assign(codes, tree.right))
-    return np.full(codes.shape[1], tree, np.int32)
 
 
 def count_splits(tree: Node) -> int:
