@@ -65,7 +65,7 @@ class Linear(wm.PolicyClass):
         count = len(shape.columns if features is None else features)
         if shape.arms > 2 or shape.constraints > 1 or count < 2:
             return []
-        rows = shape.rows * (10 if shape.constraints else 1)
+        rows = shape.rows * (2 if shape.constraints else 1)  # a budget about doubles the search
         smoothed, raw = wm.Smoothed(cls(features, max_features=2)), cls(features, max_features=2)
         budgets: list[tuple[wm.PolicyClass | wm.Smoothed, float, float]] = [
             (smoothed, rows * math.comb(count, 2), 2.5e6),
