@@ -7,11 +7,12 @@ from welmax_solvers.arrays import Floats
 
 def in_whole_units(loads: Floats, limit: float) -> tuple[Floats, float, float]:
     """The loads and the limit as exact counts, and their unit; or as they were, with a unit of 1."""
-    if not loads.any():
+    sizes = np.abs(loads)
+    if not sizes.any():
         return loads, limit, 1.0
-    unit = float(np.abs(loads[loads != 0]).min())
+    unit = float(sizes.compress(sizes.ravel() > 0).min())
     counts = np.rint(loads / unit)
-    if np.abs(counts).sum() < 2**53 and np.allclose(counts * unit, loads, rtol=1e-14, atol=0):
+    if sizes.sum() / unit < 2**53 and (np.abs(counts * unit - loads) <= 1e-14 * sizes).all():
         return counts, float(np.floor(limit / unit)), unit
     return loads, limit, 1.0
 

@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import welmax as wm
 from tests.trees.brute_force import best_total, best_value, draw_rewards, draw_table, draw_weights
+from welmax_solvers.trees import solve
 
 
 @dataclass
@@ -62,6 +64,29 @@ def test_small_problems(method, depth, rows, features, problems):
 
 def test_problems_large_enough_for_bounds_to_matter():
     assert sum(check(seed, 2, 250, 3, best_total) for seed in range(60)) > 30
+
+
+def test_pair_sums_within_a_search_long_enough_to_report(monkeypatch):
+    monkeypatch.setattr(solve, "_QUICK", 0)
+    assert sum(check(seed, 2, 20, 3) for seed in range(5000, 5040)) > 8
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+def test_bins_gaps_and_categories_on_many_rows(depth):
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        ranks, towns = rng.permutation(3000), rng.choice([*"abcde", None], 3000)
+        table = pd.DataFrame({"x": np.where(ranks < 2400, ranks, np.nan), "town": towns})
+        gains = np.column_stack([np.zeros(3000), rng.normal(0.2, 1, (3000, 1 + seed % 2))])
+        costs = Load(rng.exponential(size=gains.shape) * (np.arange(gains.shape[1]) > 0), 0.3)
+        solution = wm.solve(
+            wm.Tree(depth, max_bins=6, min_leaf=1 + 100 * (seed > 1)), table, gains, None, costs
+        )
+        binned = table.assign(x=table["x"] // 400)
+        oracle = best_value if depth == 1 else best_total
+        expected = oracle(binned, gains / 3000, depth, 1 + 100 * (seed > 1), costs.load / 3000, 0.3)
+        assert solution.optimal
+        assert solution.value == pytest.approx(expected, rel=1e-11)
 
 
 def test_a_rule_that_no_price_would_choose():

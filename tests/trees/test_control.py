@@ -1,6 +1,8 @@
 """Threads, parts, stops and reports."""
 
+import gc
 import pickle
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +12,7 @@ import welmax as wm
 from tests.trees.brute_force import draw_rewards, draw_table
 from welmax_policies.tree import branch_and_bound
 from welmax_policies.tree.branch_and_bound import BranchAndBound
-from welmax_solvers.trees import search, solve
+from welmax_solvers.trees import pairs, search, solve, table
 
 BUDGET = wm.Budget(share=0.3)
 
@@ -20,12 +22,17 @@ def noise(rows, features, arms=2):
     return rng.random((rows, features)), rng.normal(size=(rows, arms))
 
 
-def problem_of(X, rewards, **control):
+def problem_of(X, rewards, loaded=False):
+    """If `loaded`, a fifth of the rows can be treated."""
     features = wm.Features(X, tuple(map(wm.Column, range(X.shape[1]))))
     gains, weights = (rewards - rewards[:, :1]) / len(X), np.full(len(X), 1 / len(X))
-    return wm.Problem(
-        features, gains, weights, np.zeros((0, *gains.shape)), np.zeros(0), wm.Control(**control)
-    )
+    loads, limits = np.array([weights[:, None] * [0, 1]]), np.array([0.2001])
+    return wm.Problem(features, gains, weights, loads[: int(loaded)], limits[: int(loaded)])
+
+
+def stop(control):
+    control.interrupt.set()
+    control.flag[0] = 1
 
 
 @pytest.mark.parametrize(
@@ -36,9 +43,9 @@ def test_the_rule_is_the_same_on_any_number_of_threads(method, monkeypatch, dept
     monkeypatch.setattr(search, "_WORK_PER_THREAD", 1)
     for seed in range(4):
         rng = np.random.default_rng(seed)
-        table, rewards = draw_table(rng, rows, 3), np.sign(draw_rewards(rng, rows))  # many ties
-        table["twin"] = table["a"]
-        one, many = (wm.solve(wm.Tree(depth), table, rewards, None, constraints, n_jobs=n) for n in (1, 4))
+        X, rewards = draw_table(rng, rows, 3), np.sign(draw_rewards(rng, rows))  # many ties
+        X["twin"] = X["a"]
+        one, many = (wm.solve(wm.Tree(depth), X, rewards, None, constraints, n_jobs=n) for n in (1, 4))
         assert one.optimal
         assert one.policy.rule == many.policy.rule
 
@@ -56,11 +63,7 @@ def test_the_parts_of_a_search_hold_its_best_rule(method, monkeypatch, depth):
 
 @pytest.mark.parametrize(("depth", "loaded"), [(2, False), (3, False), (4, False), (2, True), (3, True)])
 def test_a_stop_after_any_report_keeps_the_best_rule_and_a_true_bound(method, depth, loaded):
-    tree, problem = wm.Tree(depth), problem_of(*noise({2: 400, 3: 50, 4: 24}[depth], 3))
-    if loaded:
-        problem = replace(
-            problem, loads=np.array([problem.weights[:, None] * [0, 1]]), limits=np.array([0.2001])
-        )
+    tree, problem = wm.Tree(depth), problem_of(*noise({2: 400, 3: 50, 4: 24}[depth], 3), loaded)
     optimum = problem.value(BranchAndBound().solve(tree, problem).rule)
     for reports in 1, 2, 3, 5, 9:
         values, bounds = [], []
@@ -69,8 +72,7 @@ def test_a_stop_after_any_report_keeps_the_best_rule_and_a_true_bound(method, de
             values += [problem.value(rule)] if rule else []
             bounds.append(bound)
             if len(bounds) == reports:
-                control.interrupt.set()  # noqa: B023
-                control.flag[0] = 1  # noqa: B023
+                stop(control)  # noqa: B023
 
         control = wm.Control(listener=listen)
         answer = BranchAndBound().solve(tree, replace(problem, control=control))
@@ -80,15 +82,59 @@ def test_a_stop_after_any_report_keeps_the_best_rule_and_a_true_bound(method, de
         assert answer.finished == (len(bounds) < reports)
 
 
-@pytest.mark.parametrize(("depth", "constraints"), [(5, ()), (4, BUDGET)])
-def test_a_time_limit_gives_a_good_rule_with_its_gap(depth, constraints):
-    X, rewards = noise(3000, 8)
+@pytest.mark.parametrize(("depth", "loaded"), [(5, False), (4, True)])
+def test_the_first_rule_of_a_deep_search_is_as_good_as_the_best_of_depth_two(depth, loaded):
+    X, rewards = noise(500, 4)
     rewards[:, 1] += np.sign((X[:, 0] - 0.5) * (X[:, 1] - 0.5))
-    shallow = wm.solve(wm.Tree(2), X, rewards, constraints=constraints)
-    wm.solve(wm.Tree(3), X[:50], rewards[:50], constraints=constraints)
-    solution = wm.solve(wm.Tree(depth), X, rewards, constraints=constraints, time_limit=1)
+    problem = problem_of(X, rewards, loaded)
+    shallow = BranchAndBound().solve(wm.Tree(2), problem)
+    control = wm.Control(listener=lambda rule, bound: stop(control))
+    answer = BranchAndBound().solve(wm.Tree(depth), replace(problem, control=control))
+    assert not answer.finished
+    assert answer.bound > problem.value(answer.rule) >= problem.value(shallow.rule)
+
+
+@pytest.mark.parametrize("constraints", [(), BUDGET])
+def test_a_time_limit_ends_a_search_of_years(constraints):
+    solution = wm.solve(wm.Tree(6), *noise(3000, 8), constraints=constraints, time_limit=0.2)
     assert solution.status == "time limit"
-    assert solution.bound > solution.value >= shallow.value
+    assert solution.bound > solution.value >= 0
+
+
+@pytest.mark.parametrize("loaded", [False, True])
+def test_a_stop_while_the_rows_are_summed_leaves_a_feasible_rule_and_a_true_bound(monkeypatch, loaded):
+    tree, problem = wm.Tree(2, max_bins=8), problem_of(*noise(2000, 3), loaded)
+    optimum, pair_sums = problem.value(BranchAndBound().solve(tree, problem).rule), pairs.pair_sums
+
+    def stopping(*arguments):
+        stop(problem.control)
+        return pair_sums(*arguments)
+
+    monkeypatch.setattr(pairs, "pair_sums", stopping)
+    answer = BranchAndBound().solve(tree, problem)
+    assert not answer.finished
+    assert problem.feasible(answer.rule)
+    assert answer.bound >= optimum
+
+
+@pytest.mark.parametrize(("depth", "loaded"), [(2, False), (4, False), (2, True), (3, True)])
+def test_a_search_frees_its_arrays_without_the_garbage_collector(method, monkeypatch, depth, loaded):
+    tree, problem = wm.Tree(depth), problem_of(*noise(25, 3), loaded)
+    BranchAndBound().solve(tree, problem)  # compiling makes cycles of its own
+    losses, make = [], table.Instance.of
+
+    def noting(*arguments, **options):
+        instance = make(*arguments, **options)
+        losses.append(weakref.ref(instance.uncoded.loss))
+        return instance
+
+    monkeypatch.setattr(table.Instance, "of", noting)
+    gc.disable()
+    try:
+        BranchAndBound().solve(tree, problem)
+        assert [loss() for loss in losses] == [None]
+    finally:
+        gc.enable()
 
 
 def test_no_time_at_all_claims_nothing():
@@ -100,12 +146,9 @@ def test_no_time_at_all_claims_nothing():
 
 def test_a_search_of_hours_says_so_and_names_the_settings(monkeypatch):
     monkeypatch.setattr(solve, "_PATIENCE", 0)
-
-    def listen(rule, bound):
-        problem.control.flag[0] = bool(problem.control.said)
-
-    problem = problem_of(*noise(2000, 10), listener=listen)
-    BranchAndBound().solve(wm.Tree(6), problem)
-    (message,) = problem.control.said
+    said = []
+    monkeypatch.setattr(wm.Control, "say", lambda control, message: (said.append(message), stop(control)))
+    BranchAndBound().solve(wm.Tree(6), problem_of(*noise(2000, 10)))
+    (message,) = said
     assert "depth" in message
     assert "max_bins" in message

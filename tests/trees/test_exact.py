@@ -6,6 +6,7 @@ import pytest
 
 import welmax as wm
 from tests.trees.brute_force import best_total, best_value, draw_rewards, draw_table, draw_weights
+from welmax_solvers.trees import solve
 
 
 def check(seed, depth, rows, features, oracle):
@@ -96,6 +97,18 @@ def test_values_that_differ_only_in_their_last_bits():
         close = np.where(steps % 2, -1, 1) * (1 + steps * np.finfo(float).eps)
         expected = wm.solve(wm.Tree(2), np.argsort(np.argsort(close))[:, None], gains).value
         assert wm.solve(wm.Tree(2), close[:, None], gains).value == pytest.approx(expected, rel=1e-12)
+
+
+@pytest.mark.parametrize("odd", [1023, 1024, -1, 0.5, 1e300])
+def test_one_odd_value_among_small_whole_numbers(odd):
+    X = np.array([0, 1, 1022, np.nan, odd])[:, None]
+    assert wm.solve(wm.Tree(2), X, [-1, -1, -1, -1, 1]).policy.predict(X).tolist() == [0, 0, 0, 0, 1]
+
+
+def test_pair_sums_within_a_search_long_enough_to_report(monkeypatch):
+    monkeypatch.setattr(solve, "_QUICK", 0)
+    for seed in range(5000, 5040):
+        check(seed, 2, 24, 3, best_value)
 
 
 def test_the_two_zeros_are_one_value():

@@ -1,7 +1,6 @@
 """The tree MILP against enumeration of every assignment that a tree can make."""
 
 import functools
-import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -11,25 +10,14 @@ import pytest
 import welmax as wm
 from tests.milp.backends import need
 from tests.milp.problems import Case, draw
+from tests.trees.brute_force import splits
 from welmax_policies.milp import Milp
 from welmax_policies.tree import milp_plan, relaxations
 from welmax_solvers import milp
 
 
-def sides(column):
-    """Every set of rows that one question about this column can send left."""
-    gaps, values = column.isna().to_numpy(), sorted(set(column.dropna()))
-    if column.dtype == "str":
-        sets = [chosen for k in range(len(values) + 1) for chosen in itertools.combinations(values, k)]
-    else:
-        sets = [values[:k] for k in range(len(values) + 1)]
-    return {
-        tuple(column.isin(chosen).to_numpy() | (gaps & left)) for chosen in sets for left in (False, True)
-    }
-
-
 def brute_force(case, tree):
-    questions = [np.array(side) for name in case.features for side in sides(case.table[name])]
+    questions = splits(case.table[case.features])
     size, arms = case.rewards.shape
 
     @functools.cache

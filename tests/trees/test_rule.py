@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 import welmax as wm
 from tests.trees.brute_force import best_total, draw_table
+from welmax_policies.tree.rule import Leaf, Split, TreeRule
 
 
 def leaves(solution, X):
@@ -98,6 +99,29 @@ def test_missing_values_go_to_the_side_that_suits_them():
         assert line in str(wm.solve(wm.Tree(1), income, [-1, -1, 1, 1, gain]).policy)
     alone = str(wm.solve(wm.Tree(1), income, [-1, -1, -1, -1, 1]).policy)
     assert re.fullmatch(r"if income is known: \[1\] .*0\nif income is missing: \[2\] .*1", alone)
+
+
+def test_a_split_under_another_of_its_feature_shows_only_what_can_reach_it():
+    inner = Split(feature=0, levels=((0, 2), (1, 3)), missing="left", left=Leaf(arm=0), right=Leaf(arm=1))
+    numbers = Split(feature=1, threshold=2, missing="right", left=Leaf(arm=0), right=Leaf(arm=1))
+    outer = Split(feature=1, threshold=5, missing="right", left=numbers, right=Leaf(arm=0))
+    rule = TreeRule(root=Split(feature=0, levels=((0, 1), (2, 3)), missing="right", left=inner, right=outer))
+    columns = [wm.Column("town", "category", tuple("ABCD")), wm.Column("age")]
+    assert rule.describe(columns, ["no", "yes"]).splitlines() == [
+        "if town is in {A, B}:",
+        "    if town is A: [1] no",
+        "    if town is B: [2] yes",
+        "if town is in {C, D} (or missing or new):",
+        "    if age <= 5:",
+        "        if age <= 2: [3] no",
+        "        if age > 2: [4] yes",
+        "    if age > 5 (or missing): [5] no",
+    ]
+    axes = Figure().subplots()
+    rule.draw(axes, columns, ["no", "yes"])
+    assert {"town is A", "town is B", "age > 2"} <= {text.get_text() for text in axes.texts}
+    X = np.array(list(itertools.product([0, 1, 2, 3, np.nan], [1, 3, 6, np.nan])))
+    assert (rule.locate(X) == wm.Rule.locate(rule, X)).all()
 
 
 def test_what_a_node_never_saw_goes_to_its_heavier_side():

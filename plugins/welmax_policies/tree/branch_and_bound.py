@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import welmax as wm
-from welmax_policies.tree.translate import to_rule
+from welmax_policies.tree.translate import binning_notes, to_rule
 
 if TYPE_CHECKING:
     from welmax_policies.tree.policy_class import Tree
@@ -31,7 +31,7 @@ class BranchAndBound(wm.Solver):
             rule = (
                 None if outcome.tree is None else to_rule(outcome.tree, outcome.axes, policy_class, problem)
             )
-            notes = _notes(policy_class, problem, outcome.skipped)
+            notes = binning_notes(policy_class) + _subset_notes(policy_class, problem, outcome.skipped)
             return wm.Answer(rule, outcome.bound, outcome.finished, notes)
 
         def report(outcome: Outcome) -> None:
@@ -61,16 +61,12 @@ class BranchAndBound(wm.Solver):
         return [BranchAndBound(range(start, end)) for start, end in itertools.pairwise(ends)]
 
 
-def _notes(policy_class: "Tree", problem: wm.Problem, skipped: tuple[int, ...]) -> tuple[str, ...]:
-    notes = []
-    if policy_class.max_bins:
-        notes.append(f"Numbers were split only between {policy_class.max_bins} quantile bins.")
-    if skipped:
-        names = ", ".join(repr(problem.columns[feature].name) for feature in skipped)
-        everywhere = policy_class.min_leaf > 1 or len(problem.limits)
-        notes.append(
-            f"There are too many levels in {names} to try every subset"
-            f"{'' if everywhere else ' above the last split'}, so there they were split in order of mean gain. "
-            "Merge rare levels to get a proof."
-        )
-    return tuple(notes)
+def _subset_notes(policy_class: "Tree", problem: wm.Problem, skipped: tuple[int, ...]) -> tuple[str, ...]:
+    if not skipped:
+        return ()
+    names = ", ".join(repr(problem.columns[feature].name) for feature in skipped)
+    where = "" if policy_class.min_leaf > 1 or len(problem.limits) else " above the last split"
+    return (
+        f"There are too many levels in {names} to try every subset{where}, so there they were split in order "
+        "of mean gain. Merge rare levels to get a proof.",
+    )

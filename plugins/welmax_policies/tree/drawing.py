@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.typing import ColorType
 
 import welmax as wm
-from welmax_policies.tree.rule import Leaf, Split
+from welmax_policies.tree.rule import Leaf, Path, Split
 
 LINE = "#9aa3ad"
 BASELINE = "#e9ecef"
@@ -29,7 +29,7 @@ def draw_tree(axes: Axes, root: Split | Leaf, columns: Sequence[wm.Column], arms
     def label(text: str, width: int) -> str:
         return textwrap.fill(text, width, max_lines=max(2, int(leaf_height / size / 1.5)), placeholder=" …")
 
-    def place(node: Split | Leaf, level: int) -> tuple[int, float]:
+    def place(node: Split | Leaf, level: int, above: Path) -> tuple[int, float]:
         """Draw a subtree, and return where a line should meet it."""
         if isinstance(node, Leaf):
             number = next(numbers)
@@ -37,16 +37,19 @@ def draw_tree(axes: Axes, root: Split | Leaf, columns: Sequence[wm.Column], arms
             text = label(f"[{number}] {arms[node.arm]}", max(8, int(letters * LEAF_WIDTH)))
             axes.text(depth, number, text, size=size, va="center", bbox=box, parse_math=False)
             return depth, number
-        (upper_end, upper), (lower_end, lower) = (place(child, level + 1) for _, child in node.branches())
+        branches = node.branches(above)
+        (upper_end, upper), (lower_end, lower) = (
+            place(child, level + 1, path) for _, child, path in branches
+        )
         axes.plot([upper_end, level, level, lower_end], [upper, upper, lower, lower], color=LINE, lw=1.2)
-        for (test, _), height in zip(node.branches(), (upper, lower), strict=True):
-            text, corner = label(test.describe(columns), letters), (level, height)
+        for branch, height in zip(branches, (upper, lower), strict=True):
+            text, corner = label(branch.test.describe(columns), letters), (level, height)
             axes.annotate(text, corner, (5, 2), textcoords="offset points", size=size, va="bottom").set(
                 parse_math=False
             )
         return level, (upper + lower) / 2
 
-    place(root, 0)
+    place(root, 0, {})
     axes.set(xlim=(-0.03, depth + LEAF_WIDTH), ylim=(leaves + 0.4, 0.3))
     axes.set_axis_off()
 

@@ -11,7 +11,7 @@ from welmax_policies.milp import Formulation, Value, distinct_rows
 from welmax_policies.tree.milp_subsets import SubsetSplits
 from welmax_policies.tree.relaxations import Relaxations
 from welmax_policies.tree.rule import Leaf, Split, TreeRule
-from welmax_policies.tree.translate import to_rule
+from welmax_policies.tree.translate import binning_notes, to_rule
 from welmax_solvers.trees.axes import ABOVE_LAST, UNORDERED, Axes, prepare
 from welmax_solvers.trees.milp import TreeModel, count_entries
 from welmax_solvers.trees.polish import Polisher
@@ -34,14 +34,10 @@ class Plan:
         distinct = int(self.groups.max()) + 1
         self.depth = min(policy_class.depth, distinct - 1)
         self.entries = count_entries(distinct, len(self.axes), problem.arms, self.depth)
-        self.table = np.concatenate([problem.gains[None], problem.loads])
+        self.amounts = np.concatenate([problem.gains[None], problem.loads])
         self.start: wm.Rule | None = None
         self.value, self.bound = -math.inf, problem.ceiling
-        self.notes = (
-            (f"Numbers were split only between {policy_class.max_bins} quantile bins.",)
-            if policy_class.max_bins
-            else ()
-        )
+        self.notes = binning_notes(policy_class)
         priced = len(problem.limits) > 0 and self.depth > 1
         self._polish(0, problem.control.sharing(0.1) if priced else problem.control)
         # Without constraints the model stands alone, which makes it a check on the other solver.
@@ -101,7 +97,7 @@ class Plan:
         if isinstance(node, Leaf):
             return node.arm
         rows = np.arange(len(self.groups), dtype=np.int32) if rows is None else rows
-        left = node.branches()[0][0].holds(self.problem.X)[rows]
+        left = node.goes_left(self.problem.X)[rows]
         sides = (
             (self.node(node.left, rows[left]), rows[left]),
             (self.node(node.right, rows[~left]), rows[~left]),
@@ -117,7 +113,7 @@ class Plan:
 
     def _polish(self, tree: Node, control: wm.Control) -> None:
         problem, min_leaf = self.problem, self.policy_class.min_leaf
-        polisher = Polisher(self.axes, self.table, problem.limits, self.depth, min_leaf, control.stopped)
+        polisher = Polisher(self.axes, self.amounts, problem.limits, self.depth, min_leaf, control.stopped)
         self._offer(self.rule(polisher.polish(tree)))
 
     def _offer(self, rule: wm.Rule | None, bound: float = math.inf) -> None:
@@ -128,10 +124,8 @@ class Plan:
 
     def _split_categories(self) -> None:
         """The local search has tried every other single split, so this settles a depth of 1."""
-        splits, bound = (
-            SubsetSplits(self.problem, self.axes, self.policy_class.min_leaf, self.rule),
-            self.value,
-        )
+        splits = SubsetSplits(self.problem, self.axes, self.policy_class.min_leaf, self.rule)
+        bound = self.value
         for answer in splits.answers() if self.depth else ():
             self._offer(answer.rule)
             bound = max(bound, answer.bound)

@@ -1,8 +1,10 @@
 """A fitted tree."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Literal, Self
+from dataclasses import replace
+from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +16,15 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 Test = wm.Interval | wm.OneOf
+Path = dict[int, Test]
+"""The splits above a node, as one test for each feature."""
+
+
+class Branch(NamedTuple):
+    test: Test
+    """Without the levels and missing values that cannot reach it."""
+    child: "Split | Leaf"
+    path: Path
 
 
 class Leaf(BaseModel):
@@ -44,18 +55,24 @@ class Split(BaseModel):
             raise ValueError("a split has either a threshold or two separate sets of levels")
         return self
 
-    def branches(self) -> tuple[tuple[Test, "Split | Leaf"], tuple[Test, "Split | Leaf"]]:
-        """Each child, with the test that leads to it."""
-        left = self.missing == "left"
+    def goes_left(self, X: NDArray[np.float64]) -> NDArray[np.bool_]:
+        return self._tests()[0].holds(X)
+
+    def branches(self, above: Path) -> list[Branch]:
+        found = []
+        for test, child in zip(self._tests(), (self.left, self.right), strict=True):
+            both = _both(above.get(self.feature), test)
+            shown = both if isinstance(both, wm.OneOf) else replace(test, missing=both.missing)
+            found.append(Branch(shown, child, above | {self.feature: both}))
+        return found
+
+    def _tests(self) -> tuple[Test, Test]:
+        feature, left = self.feature, self.missing == "left"
         if self.levels:
-            return (
-                (wm.OneOf(self.feature, self.levels[0], left), self.left),
-                (wm.OneOf(self.feature, self.levels[1], not left), self.right),
-            )
+            return wm.OneOf(feature, self.levels[0], left), wm.OneOf(feature, self.levels[1], not left)
         threshold = math.inf if self.threshold is None else self.threshold
-        return (
-            (wm.Interval(self.feature, high=threshold, missing=left), self.left),
-            (wm.Interval(self.feature, low=threshold, missing=not left), self.right),
+        return wm.Interval(feature, high=threshold, missing=left), wm.Interval(
+            feature, low=threshold, missing=not left
         )
 
 
@@ -63,14 +80,13 @@ class TreeRule(wm.Rule):
     root: Split | Leaf
 
     def segments(self) -> list[wm.Segment]:
-        def below(node: Split | Leaf, path: dict[int, Test]) -> Iterator[wm.Segment]:
-            if isinstance(node, Leaf):
-                yield wm.Segment(tuple(path.values()), node.arm)
-                return
-            for test, child in node.branches():
-                yield from below(child, path | {node.feature: _both(path.get(node.feature), test)})
-
-        return list(below(self.root, {}))
+        if isinstance(self.root, Leaf):
+            return [wm.Segment((), self.root.arm)]
+        return [
+            wm.Segment(tuple(path.values()), child.arm)
+            for _, (_, child, path) in _walk(self.root, {})
+            if isinstance(child, Leaf)
+        ]
 
     def locate(self, X: NDArray[np.float64]) -> NDArray[np.intp]:
         place = np.empty(len(X), dtype=np.intp)
@@ -80,33 +96,31 @@ class TreeRule(wm.Rule):
             if isinstance(node, Leaf):
                 place[rows], leaves = leaves, leaves + 1
             else:
-                left = node.branches()[0][0].holds(X)[rows]
+                left = node.goes_left(X)[rows]
                 pending += [(node.right, rows.compress(~left)), (node.left, rows.compress(left))]
         return place
 
     def describe(self, columns: Sequence[wm.Column], arms: Sequence[str]) -> str:
         if isinstance(self.root, Leaf):
             return super().describe(columns, arms)
-        lines: list[str] = []
-
-        def write(split: Split, indent: str, leaves: int) -> int:
-            for test, child in split.branches():
-                opening = f"{indent}if {test.describe(columns)}:"
-                if isinstance(child, Leaf):
-                    leaves += 1
-                    lines.append(f"{opening} [{leaves}] {arms[child.arm]}")
-                else:
-                    lines.append(opening)
-                    leaves = write(child, indent + "    ", leaves)
-            return leaves
-
-        write(self.root, "", 0)
+        lines, numbers = [], itertools.count(1)
+        for depth, (test, child, _) in _walk(self.root, {}):
+            leaf = f" [{next(numbers)}] {arms[child.arm]}" if isinstance(child, Leaf) else ""
+            lines.append(f"{'    ' * depth}if {test.describe(columns)}:{leaf}")
         return "\n".join(lines)
 
     def draw(self, axes: "Axes", columns: Sequence[wm.Column], arms: Sequence[str]) -> None:
         from welmax_policies.tree.drawing import draw_tree
 
         draw_tree(axes, self.root, columns, arms)
+
+
+def _walk(split: Split, above: Path, depth: int = 0) -> Iterator[tuple[int, Branch]]:
+    """Every branch with its depth, in the order in which they are printed."""
+    for branch in split.branches(above):
+        yield depth, branch
+        if isinstance(branch.child, Split):
+            yield from _walk(branch.child, branch.path, depth + 1)
 
 
 def _both(earlier: Test | None, test: Test) -> Test:

@@ -17,7 +17,7 @@ Score = tuple[float, float]
 @dataclass(frozen=True, eq=False)
 class Polisher:
     axes: Axes
-    table: Floats
+    amounts: Floats
     """(1 + constraints) × rows × arms: the gains, then the loads"""
     limits: Floats
     depth: int
@@ -26,26 +26,26 @@ class Polisher:
 
     def polish(self, tree: Node) -> Node:
         """With a depth of 1 and ordered axes only, the result is the best tree of all."""
-        everyone = np.arange(self.table.shape[1], dtype=np.int32)
-        score = self.score(tree)
-        step = 1e-12 * np.abs(self.table[0]).sum()
+        everyone = np.arange(self.axes.rows, dtype=np.int32)
+        score = self._score(tree)
+        step = 1e-12 * np.abs(self.amounts[0]).sum()
         while True:
             best = tree
-            for candidate in self._changes(tree, everyone, self.depth, np.zeros(len(self.table))):
-                excess, value = self.score(candidate)
+            for candidate in self._changes(tree, everyone, self.depth, np.zeros(len(self.amounts))):
+                excess, value = self._score(candidate)
                 if (excess, value - step) > score and self._fits(candidate, everyone):
                     best, score = candidate, (excess, value)
             if best is tree:
                 return tree
             tree = best
 
-    def score(self, tree: Node) -> Score:
-        totals = self._rows(tree, np.arange(self.table.shape[1], dtype=np.int32)).sum(axis=1)
+    def _score(self, tree: Node) -> Score:
+        totals = self._amounts_under(tree, np.arange(self.axes.rows, dtype=np.int32)).sum(axis=1)
         return -float(np.maximum(totals[1:] - self.limits, 0).sum()), float(totals[0])
 
-    def _rows(self, tree: Node, rows: Codes) -> Floats:
+    def _amounts_under(self, tree: Node, rows: Codes) -> Floats:
         arms = self.axes.assign(tree)[rows] if isinstance(tree, Fork) else tree
-        return self.table[:, rows, arms]
+        return self.amounts[:, rows, arms]
 
     def _fits(self, tree: Node, rows: Codes) -> bool:
         if not isinstance(tree, Fork):
@@ -56,14 +56,17 @@ class Polisher:
 
     def _changes(self, tree: Node, rows: Codes, depth: int, outside: Floats) -> Iterator[Node]:
         """Subtrees to try for these rows, given what the rest of the tree adds up to."""
-        arms = range(self.table.shape[2])
+        arms = range(self.amounts.shape[2])
         yield from arms
         if depth == 0:
             return
         pairs: list[tuple[Node, Node]] = list(itertools.permutations(arms, 2))
         if isinstance(tree, Fork):
             left = self.axes.goes_left(tree, rows)
-            totals = self._rows(tree.left, rows[left]).sum(1), self._rows(tree.right, rows[~left]).sum(1)
+            totals = (
+                self._amounts_under(tree.left, rows[left]).sum(1),
+                self._amounts_under(tree.right, rows[~left]).sum(1),
+            )
             for child in self._changes(tree.left, rows[left], depth - 1, outside + totals[1]):
                 yield tree._replace(left=child)
             for child in self._changes(tree.right, rows[~left], depth - 1, outside + totals[0]):
@@ -77,8 +80,8 @@ class Polisher:
         """The best cut above two given subtrees, if any cut is allowed."""
         if self.stopped():
             return
-        stay = self._rows(right, rows)
-        moves, base = self._rows(left, rows) - stay, outside + stay.sum(axis=1)
+        stay = self._amounts_under(right, rows)
+        moves, base = self._amounts_under(left, rows) - stay, outside + stay.sum(axis=1)
         forks: list[tuple[Score, Fork]] = []
         for axis, size in enumerate(self.axes.sizes):
             codes = self.axes.codes[axis, rows]

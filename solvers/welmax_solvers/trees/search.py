@@ -65,7 +65,9 @@ class Search:
 
         progress = incumbent.reporter(tell)
         by_pairs = self.cuts if depth <= 3 else None
-        for sight, worthwhile in (1, work >= _WORTH_GUESSING), (2, depth > 2 and not by_pairs):
+        # Pair sums give their own early tree, after a pass whose work is in packs and not in axes.
+        wait = work * (by_pairs.pattern.shape[1] / len(order)) ** 2 if by_pairs else work
+        for sight, worthwhile in (1, wait >= _WORTH_GUESSING), (2, depth > 2 and not by_pairs):
             if worthwhile:
                 loss, plan = self._look_ahead(order, depth, sight)
                 incumbent.offer(loss, GUESS, plan)

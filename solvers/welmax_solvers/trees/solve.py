@@ -52,8 +52,8 @@ def solve(
 ) -> Outcome:
     """Maximise the total of `gains`, rows × arms and zero for arm 0, over the arms that a tree assigns.
 
-    `budget` is a load of the same form, and the most that it may total. `root_features` narrows an
-    unconstrained search to a part of the class, and its bound with it.
+    `budget` is a load of the same form, and the most that it may total. `root_features` lets an
+    unconstrained search keep to the trees that first split one of those, and its bound with it.
     """
     # Giving each level its better arm finds the best subset only if nothing ties the levels together.
     unordered = min_leaf == 1 and budget is None
