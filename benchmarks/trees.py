@@ -1,6 +1,6 @@
 """The tree solver's speed beside ConTree and STreeD, as Markdown tables: python -m benchmarks.trees [PART]...
 
-The parts are depth2, depth3, binary, large, real, threads and budget; with none named, all run.
+The parts are depth2, depth3, binary, large, real, threads, budget and binned; with none named, all run.
 """
 
 import sys
@@ -40,10 +40,23 @@ BINARY = {
     ],
     5: ["weak-binary(rows=10000, features=30)", "medium-binary(rows=10000, features=25, arms=3)"],
 }
+BUDGET = [
+    *(f"{signal}(rows=10000, features=10)" for signal in ("strong", "medium", "weak", "null", "mixed")),
+    "medium(rows=10000, features=10, arms=3)",
+]
+BINNED = [
+    "medium(rows=100000, features=10)",
+    "null(rows=100000, features=10)",
+    "mixed(rows=100000, features=10)",
+    "medium(rows=100000, features=30)",
+    "medium(rows=100000, features=10, arms=3)",
+]
 
 
-def run(depth, instances, peers=(), **options):
-    return wm.benchmark(wm.Tree(depth), instances, [OURS, *peers], TIME_LIMIT, trace=False, **options)
+def run(depth, instances, peers=(), max_bins=None, **options):
+    return wm.benchmark(
+        wm.Tree(depth, max_bins=max_bins), instances, [OURS, *peers], TIME_LIMIT, trace=False, **options
+    )
 
 
 def seconds(run):
@@ -119,10 +132,8 @@ def threads():
     return compare(("Two threads", "One thread"), pairs)
 
 
-def budget():
-    names = [f"{signal}(rows=10000, features=10)" for signal in ("strong", "medium", "weak", "null", "mixed")]
-    names.append("medium(rows=10000, features=10, arms=3)")
-    pair = run(2, names), run(2, names, constraints=wm.Budget(share=0.3))
+def under_a_budget(names, max_bins=None):
+    pair = [run(2, names, max_bins=max_bins, constraints=each) for each in ((), wm.Budget(share=0.3))]
     return compare(("No constraint", "30% budget"), {2: pair})
 
 
@@ -133,7 +144,8 @@ PARTS = {
     "large": large,
     "real": real,
     "threads": threads,
-    "budget": budget,
+    "budget": lambda: under_a_budget(BUDGET),
+    "binned": lambda: under_a_budget(BINNED, max_bins=32),
 }
 
 if __name__ == "__main__":

@@ -34,6 +34,7 @@ class Axis(NamedTuple):
     role: int = ANYWHERE
     recode: Codes | None = None
     """The code for each of the feature's ranks, where the two differ."""
+    missing_first: bool = False
 
     @property
     def ranks(self) -> int:
@@ -96,8 +97,9 @@ class Axes:
             return self.by_rank
         order = np.empty_like(self.codes)
         for line, codes, axis in zip(order, self.codes, self.each, strict=True):
-            if axis.recode is None:
-                line[:] = self.by_rank[axis.feature]
+            if axis.recode is None or axis.missing_first:
+                missing = np.count_nonzero(codes == 0) if axis.missing_first else 0
+                line[:] = np.roll(self.by_rank[axis.feature], missing)
             else:
                 sort_codes(codes, axis.size, line)
         return order
@@ -179,7 +181,7 @@ def _number_axes(own: Axis, ranks: Codes, gaps: bool, max_bins: int | None) -> l
         own = own._replace(size=values + gaps)
     if values < 2 or not gaps:
         return [own]
-    return [own, own._replace(recode=np.arange(1, own.size + 1, dtype=np.int32) % own.size)]
+    return [own, own._replace(recode=np.roll(np.arange(own.size, dtype=np.int32), -1), missing_first=True)]
 
 
 def _bins(counts: Ints, most: int) -> Codes:

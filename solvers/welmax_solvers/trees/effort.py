@@ -3,8 +3,8 @@
 import math
 from typing import NamedTuple
 
-from welmax_solvers.trees import pairs
 from welmax_solvers.trees.axes import ABOVE_LAST, UNORDERED, Axes
+from welmax_solvers.trees.cuts import pack
 
 _STEPS_PER_SECOND = 2e9
 _MOST_PAIR_SUMS = 2**23
@@ -26,9 +26,9 @@ class Effort:
         self._arms, self._depth, self._budgeted = arms, depth, budgeted
         self._ordered = [axis.size for axis in axes.each if axis.role != UNORDERED]
         self._last = [axis.size for axis in axes.each if axis.role != ABOVE_LAST]
-        self._packs = pairs.pack(axes)
+        self._packs = pack(axes)
         self._cuts = sum(self._ordered) - len(self._ordered)
-        self._patterns = sum(math.prod(pack.values()) for pack in self._packs)
+        self._patterns = sum(math.prod(counts.values()) for counts in self._packs)
         fit = max(self._cuts, self._patterns) ** 2 * arms <= _MOST_PAIR_SUMS
         self._methods = (False, True) if depth > 1 and pairs_suffice and fit else (False,)
 

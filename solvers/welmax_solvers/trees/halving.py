@@ -90,7 +90,7 @@ class Halving:
             order, slack = take(node.order, members, len(self.table.loss)), self._slack(len(beyond))
             found = self.solve(Subproblem(order, node.depth - 1, min_leaf, cutoff, slack, known.floors, path))
             if node.path and len(self.remembered) < _MOST_REMEMBERED:
-                self.remembered[path, min_leaf] = found._replace(floors=None)
+                self.remembered[path, min_leaf] = Found(found.least, found.loss, found.plan)
         exact = min_leaf == node.min_leaf and found.least == found.loss
         return Found(max(found.least, known.least), found.loss if exact else NEVER, found.plan, found.floors)
 

@@ -1,86 +1,21 @@
 """Trees of depth 2 and 3 on tables with few cuts, from the losses left of every pair of cuts.
 
 Those sums settle every tree of depth 2, and a node's sums less one child's are the other child's. To get
-them, features with few ranks are packed into patterns, each row is added to a histogram over pairs of
-patterns, and the patterns are then summed into cuts.
+them, each row is added to a histogram over pairs of patterns, and the patterns are then summed into cuts.
 """
 
 import functools
-import math
-from typing import NamedTuple, Self
 
 import numpy as np
 
 from welmax_solvers.jit import inner, int64, kernel, uint64
 from welmax_solvers.trees.agenda import side_by_side
-from welmax_solvers.trees.axes import UNORDERED, Axes
+from welmax_solvers.trees.cuts import Cuts
 from welmax_solvers.trees.memory import BATCH, fetch
 from welmax_solvers.trees.table import Rows, Table, Wholes
-from welmax_solvers.trees.tree import NEVER, Codes
+from welmax_solvers.trees.tree import NEVER
 
-_PATTERNS_PER_PACK = 16
 _MOST_TRIPLES = 2**19
-
-
-def pack(axes: Axes) -> list[dict[int, int]]:
-    """Runs of features whose ranks combine into few patterns, each with its number of ranks."""
-    packs: list[dict[int, int]] = []
-    for feature, count in {axis.feature: axis.ranks for axis in axes.each if axis.role != UNORDERED}.items():
-        if not packs or math.prod(packs[-1].values()) * count > _PATTERNS_PER_PACK:
-            packs.append({})
-        packs[-1][feature] = count
-    return packs
-
-
-class Cuts(NamedTuple):
-    """All cuts of all ordered axes. A last, extra one has every row on its left."""
-
-    axis: Wholes
-    code: Wholes
-    pattern: Rows
-    """rows × packs"""
-    first_pattern: Wholes
-    """Of each cut's pack. One more entry holds the number of patterns."""
-    starts: Rows
-    members: Rows
-    """From `starts[cut]` on, the patterns that this cut has on its left and the one before it has not."""
-
-    @classmethod
-    def of(cls, axes: Axes) -> Self:
-        packs = pack(axes)
-        pattern = np.empty((axes.rows, len(packs)), np.uint32)
-        firsts, ranks, patterns = {}, {}, 0
-        for line, counts in enumerate(packs):
-            digits = np.indices(tuple(counts.values()), np.int32).reshape(len(counts), -1)
-            joint: Codes | int = 0
-            for (feature, count), digit in zip(counts.items(), digits, strict=True):
-                joint = joint * count + axes.ranks[feature]
-                firsts[feature], ranks[feature] = patterns, digit
-            pattern[:, line] = patterns + joint
-            patterns += digits.shape[1]
-        ordered = {k: axis for k, axis in enumerate(axes.each) if axis.role != UNORDERED}
-        # The extra cut is that of one more axis, on which the last pack's patterns all have code 0.
-        last = max(ranks)
-        codes = [*(axis.codes_of(ranks[axis.feature]) for axis in ordered.values()), 0 * ranks[last]]
-        first = np.array([*(firsts[axis.feature] for axis in ordered.values()), firsts[last]])
-        cuts, lengths = np.array([*(axis.size - 1 for axis in ordered.values()), 1]), [*map(len, codes)]
-        code, owner = np.concatenate(codes), np.arange(len(codes)).repeat(lengths)
-        kept = code < cuts[owner]  # the last code is left of no cut
-        cut, member = ((cuts.cumsum() - cuts)[owner] + code)[kept], (first[owner] + _counting(lengths))[kept]
-        return cls(
-            axis=np.array([*ordered, -1]).repeat(cuts),
-            code=_counting(cuts),
-            pattern=pattern,
-            first_pattern=np.append(first.repeat(cuts), patterns),
-            starts=np.append(0, np.bincount(cut).cumsum()).astype(np.uint32),
-            members=member[cut.argsort(kind="stable")].astype(np.uint32),
-        )
-
-
-def _counting(lengths: Wholes | list[int]) -> Wholes:
-    """0, 1, 2 and so on up to each length, end to end."""
-    ends = np.cumsum(lengths)
-    return np.arange(ends[-1]) - (ends - lengths).repeat(lengths)
 
 
 def pair_sums(table: Table, cuts: Cuts, rows: Rows, min_leaf: int, threads: int = 1) -> Wholes:
@@ -234,6 +169,7 @@ def three_levels(
     flat_histogram, flat_part, flat_whole = histogram.ravel(), part.ravel(), whole.ravel()
     least, root, left, right = NEVER, NEVER, -1, -1
     moved, backwards, first, last = 0, False, 0, 0
+    # When one call has every root, `triples` spares each the sums for the `known` cuts of earlier packs.
     recalls = first_axis == 0 and end_axis == len(order) and every * whole.size <= _MOST_TRIPLES
     triples = np.empty((every * recalls, len(whole), every + 1, whole.shape[2]), np.int64)
     known = known_packs = int64(0)
@@ -251,6 +187,8 @@ def three_levels(
             moved, backwards = 0, 2 * codes[line[rows // 2]] <= last - first
             for entry in range(len(flat_histogram)):
                 flat_histogram[entry] = 0
+
+        # Move the rows up to this cut to the near side, and bring its sums up to date.
         cut, start = first + last - turn if backwards else turn, moved
         while (
             moved < rows
@@ -264,6 +202,8 @@ def three_levels(
         _gather(cuts, histogram, known, part, by_pattern)
         if recalls:
             _recall(triples, cut, known, backwards, whole, part)
+
+        # A cut that moved no row repeats the one before it, and one that moved all parts nothing.
         if not start < moved < rows:
             continue
         near, count = part[-1, every, every], whole[-1, every, every]

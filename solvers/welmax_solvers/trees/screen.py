@@ -72,12 +72,8 @@ def _scan(rows: Rows, ends: Bools, one: Codes, two: Codes, inside: NDArray[np.in
         p2 = p1 + uint64(apart or not ends[p1 - uint64(1)])
         p3 = p2 + uint64(apart or not ends[p2 - uint64(1)])
         t0, t1, t2, t3 = one[p0] - two[p0], one[p1] - two[p1], one[p2] - two[p2], one[p3] - two[p3]
-        d0, d1, d2, d3 = (
-            int32(t0 - one[place] + two[place]),
-            int32(t1 - t0),
-            int32(t2 - t1),
-            int32(t3 - t2),
-        )
+        d0 = int32(t0 - one[place] + two[place])
+        d1, d2, d3 = int32(t1 - t0), int32(t2 - t1), int32(t3 - t2)
         in0, in1 = inside[rows[place]], inside[rows[p1 - uint64(1)]]
         in2, in3 = inside[rows[p2 - uint64(1)]], inside[rows[p3 - uint64(1)]]
         if apart:
@@ -129,11 +125,8 @@ def _value(
                     _scan(order[axis], ends[axis], sums[axis, a], sums[axis, b], inside, lanes)
             for lane in range(len(batch)):
                 point = points[batch[lane]]
-                one, two, (_, left_low, left_high, right_low, right_high) = (
-                    sums[point[AXIS], a],
-                    sums[point[AXIS], b],
-                    _read(lanes, lane),
-                )
+                one, two = sums[point[AXIS], a], sums[point[AXIS], b]
+                _, left_low, left_high, right_low, right_high = _read(lanes, lane)
                 left_one, left_two = one[point[PLACE]], two[point[PLACE]]
                 point[LEFT] = min(point[LEFT], left_two + left_low, left_one - left_high)
                 point[RIGHT] = min(
@@ -194,6 +187,30 @@ def _subdivide(
     return count, added
 
 
+@inner
+def _raise_floors(table: Table, order: Rows, points: Wholes, sums: Codes, shift: int, floors: Wholes) -> int:
+    """Bound each axis by its neighbouring points. Returns the least of all floors and leaves."""
+    (axes, rows), arms = order.shape, table.loss.shape[1]
+    least = NEVER >> shift
+    for index in range(len(points) - 1):
+        axis, start, end = points[index, AXIS], points[index, PLACE], points[index + 1, PLACE]
+        if start < end:
+            wide = table.codes[axis, order[axis, start]] != table.codes[axis, order[axis, end - 1]]
+            if wide or start:
+                least = min(least, points[index, LEFT] + points[index + wide, RIGHT])
+        if end == rows:
+            floors[axis], least = max(floors[axis], least << shift), NEVER >> shift
+    least = NEVER
+    for arm in range(arms):
+        least = min(least, int64(sums[0, arm, rows]) << shift)
+    for axis in range(axes):
+        least = min(least, floors[axis])
+    for axis in range(axes):
+        if table.codes[axis, order[axis, 0]] == table.codes[axis, order[axis, -1]]:
+            floors[axis] = least  # with more rows it may have a cut, which leaves all these on one side
+    return least
+
+
 @kernel
 def screen(table: Table, order: Rows, cutoff: int, slack: int, floors: Wholes) -> int:
     """Raise each root axis's floor above `cutoff` or to within `slack` of the best tree. Returns the least."""
@@ -222,21 +239,4 @@ def screen(table: Table, order: Rows, cutoff: int, slack: int, floors: Wholes) -
             _value(table, order, ends, sums, points, batch, words.view(np.int8), lanes)
         for index in fresh[:added]:
             best = min(best, points[index, LEFT] + points[index, RIGHT])
-    least = NEVER >> shift
-    for index in range(len(points) - 1):
-        axis, start, end = points[index, AXIS], points[index, PLACE], points[index + 1, PLACE]
-        if start < end:
-            wide = table.codes[axis, order[axis, start]] != table.codes[axis, order[axis, end - 1]]
-            if wide or start:
-                least = min(least, points[index, LEFT] + points[index + wide, RIGHT])
-        if end == rows:
-            floors[axis], least = max(floors[axis], least << shift), NEVER >> shift
-    least = NEVER
-    for arm in range(arms):
-        least = min(least, int64(sums[0, arm, rows]) << shift)
-    for axis in range(axes):
-        least = min(least, floors[axis])
-    for axis in range(axes):
-        if table.codes[axis, order[axis, 0]] == table.codes[axis, order[axis, -1]]:
-            floors[axis] = least  # with more rows it may have a cut, which leaves all these on one side
-    return least
+    return _raise_floors(table, order, points, sums, shift, floors)

@@ -16,6 +16,7 @@ import numpy as np
 from welmax_solvers.trees import pairs, screen, sweep, zoom
 from welmax_solvers.trees.agenda import GUESS, Incumbent, Job, work_through
 from welmax_solvers.trees.axes import UNORDERED
+from welmax_solvers.trees.cuts import Cuts
 from welmax_solvers.trees.grid import first_grid
 from welmax_solvers.trees.halving import Halving, Reach
 from welmax_solvers.trees.plans import LEAF, Found, Path, Plan, Subproblem, fill_in, stump_on
@@ -35,7 +36,7 @@ _UNFINISHED: Job = (0, list)
 
 
 class Search:
-    def __init__(self, table: Table, order: Rows, depth: int, min_leaf: int, cuts: pairs.Cuts | None) -> None:
+    def __init__(self, table: Table, order: Rows, depth: int, min_leaf: int, cuts: Cuts | None) -> None:
         self.table, self.order, self.depth, self.min_leaf, self.cuts = table, order, depth, min_leaf, cuts
         self._roots: list[int] = np.flatnonzero(table.role != UNORDERED).tolist()
         self._remembered: dict[tuple[Path, int], Found] = {}
@@ -72,6 +73,7 @@ class Search:
                 loss, plan = self._look_ahead(order, depth, sight)
                 incumbent.offer(loss, GUESS, plan)
                 progress(0)
+
         axes = self._roots if roots is None else sorted(set(self._roots) & set(roots))
         if by_pairs:
             runs = [range(axis, axis + 1) for axis in axes]
@@ -154,7 +156,7 @@ class Search:
 
     def _by_pairs(
         self,
-        cuts: pairs.Cuts,
+        cuts: Cuts,
         node: Subproblem,
         incumbent: Incumbent[Plan],
         runs: list[range],

@@ -1,7 +1,8 @@
 """Trees of depth 1, and of depth 2 where cuts are few, read off sums of the losses and the loads.
 
 The rows are added up once, by feature and not by axis. After that every tree's loss and load are at hand,
-so a budget needs no price. Each search returns its best tree, if any is feasible, and a bound on the loss of all.
+so a budget needs no price. Each search returns its best tree, if any is feasible, and a bound on the loss
+of all trees.
 """
 
 import itertools
@@ -12,6 +13,7 @@ import numpy as np
 from welmax_solvers.jit import inner, int64, kernel, uint64
 from welmax_solvers.trees import pairs
 from welmax_solvers.trees.axes import Axes
+from welmax_solvers.trees.cuts import Cuts
 from welmax_solvers.trees.stump import totals
 from welmax_solvers.trees.table import Ledger, Table, Wholes, sum_by
 from welmax_solvers.trees.tree import NEVER, Fork, Node
@@ -38,9 +40,9 @@ def one_level(table: Table, axes: Axes, min_leaf: int, ledger: Ledger) -> tuple[
             return tree, 0
         count, ranks = axes.rank_counts[feature], axes.ranks[feature]
         by_rank = [sum_by(ranks, count, each) for each in amounts]
-        for number, (_, size, _, recode) in own:
+        for number, axis in own:
             loss, load, people = (
-                by_rank if recode is None else [sum_by(recode, size, each) for each in by_rank]
+                each if axis.recode is None else sum_by(axis.recode, axis.size, each) for each in by_rank
             )
             least, cut, one, other = _best_stump(
                 ledger._replace(loss=loss, load=load), people, min_leaf, least
@@ -50,7 +52,7 @@ def one_level(table: Table, axes: Axes, min_leaf: int, ledger: Ledger) -> tuple[
 
 
 def two_levels(
-    table: Table, cuts: pairs.Cuts, min_leaf: int, ledger: Ledger | None, threads: int
+    table: Table, cuts: Cuts, min_leaf: int, ledger: Ledger | None, threads: int
 ) -> tuple[Node | None, int]:
     """The best tree of depth 2, within the budget if there is one."""
     everyone = np.arange(len(table.loss), dtype=np.uint32)

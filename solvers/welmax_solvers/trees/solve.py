@@ -12,8 +12,8 @@ from welmax_solvers.monitor import Monitor
 from welmax_solvers.trees import shallow
 from welmax_solvers.trees.axes import EXACT_LEVELS, Axes, prepare
 from welmax_solvers.trees.budget import BudgetSearch
+from welmax_solvers.trees.cuts import Cuts
 from welmax_solvers.trees.effort import Effort
-from welmax_solvers.trees.pairs import Cuts
 from welmax_solvers.trees.search import Search
 from welmax_solvers.trees.table import Instance
 from welmax_solvers.trees.tree import NEVER, Node
