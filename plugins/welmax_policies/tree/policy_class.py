@@ -62,7 +62,7 @@ class Tree(wm.PolicyClass):
         work = shape.rows * len(shape.columns) ** 2 * math.comb(shape.arms, 2)
         bins = None if work <= (2e5 if shape.constraints else 2e6) else 32
         trees: list[wm.PolicyClass | wm.Smoothed] = [wm.Smoothed(cls(1))]
-        if work <= (1e8 if shape.constraints else 2e9):
+        if work <= (3e8 if shape.constraints else 2e9):
             trees += [wm.Smoothed(cls(2, max_bins=bins)), cls(2, max_bins=bins)]
         if shape.rows >= 3_000 and work * len(shape.columns) <= 1e8 and not shape.constraints:
             trees.append(wm.Smoothed(cls(3, max_bins=12)))
