@@ -93,3 +93,21 @@ def test_bad_assignments_name_the_cause(given, message):
 
 def test_an_arm_may_be_a_numpy_scalar(fresh):
     assert wm.evaluate(fresh["d"].max(), study(fresh)).gain == wm.evaluate(1, study(fresh)).gain
+
+
+def test_training_rows_are_refused_without_those_that_lack_an_outcome():
+    data = table().assign(y=lambda t: t["y"].mask(t.index % 7 == 0))
+    policy = wm.select(study(data), STUMPS).policy
+    for rows in (data, data.dropna()):
+        with pytest.raises(wm.InputError, match="learned from"):
+            wm.evaluate(policy, study(rows))
+
+
+def test_a_study_that_forgets_the_rules_direction_or_cost(fresh):
+    policy = wm.select(study(minimize=True, cost=0.1), STUMPS).policy
+    with pytest.raises(wm.InputError, match="Give the study minimize=True"):
+        wm.evaluate(policy, study(fresh))
+    assert "before costs" in str(wm.evaluate(policy, study(fresh, minimize=True)))
+    assert "before costs" not in str(wm.evaluate(policy, study(fresh, minimize=True, cost=0.2)))
+    with pytest.raises(wm.InputError, match=r"wm\.load\('rule\.json'\)"):
+        wm.evaluate("rule.json", study(fresh))

@@ -238,20 +238,25 @@ def test_the_time_limit_ends_every_search_and_the_gap_is_shown():
     assert "cut short" in result.verdict
 
 
+class SlowAtFirst(Endless):
+    calls = 0
+
+    def solve(self, policy_class, problem):
+        self.calls += 1
+        if self.calls == 1:
+            return super().solve(policy_class, problem)
+        return wm.Answer(wm.Constant.rule(arm=1), problem.gains[:, 1].sum())
+
+
 def test_time_that_quick_searches_leave_goes_to_one_that_was_cut_short():
-    class SlowAtFirst(Endless):
-        calls = 0
-
-        def solve(self, policy_class, problem):
-            self.calls += 1
-            if self.calls == 1:
-                return super().solve(policy_class, problem)
-            return wm.Answer(wm.Constant.rule(arm=1), problem.gains[:, 1].sum())
-
     class Uneven(Slow):
         solvers = (SlowAtFirst(),)
 
-    assert wm.learn(study(table(100)), [Uneven()] * 4, time_limit=30, n_jobs=1).candidates["optimal"].all()
+    # With one split, no other fold shows that the class can be proved.
+    result = wm.learn(
+        study(table(100)), [Uneven()] * 20, selection=wm.Holdout(), test_size=0.3, time_limit=20, n_jobs=1
+    )
+    assert result.candidates["optimal"].all()
 
 
 @pytest.mark.parametrize(
@@ -299,3 +304,58 @@ def test_the_clearing_price_is_the_lowest_that_meets_the_budget(seed):
     amount = rng.uniform(0.05, 0.95) * used(0)
     price = clearing_price(gains, load, weights, amount)
     assert used(price) <= amount < used(price * (1 - 1e-8))
+
+
+@pytest.mark.parametrize("test_size", [None, 0.3])
+def test_a_results_frontier_passes_through_the_result(test_size):
+    result = wm.learn(study(), [wm.Tree(depth=1, min_leaf=60)], wm.Budget(share=0.2), test_size=test_size)
+    row = result.frontier.table.query("budget == 0.2 and method == 'rule'").iloc[0]
+    assert (row["gain"], row["std_error"]) == (result.gain.value, result.gain.std_error)
+    assert result.frontier.policies[0.2] == result.policy
+
+
+def test_no_one_is_ranked_into_a_budget_of_nothing():
+    assert not wm.frontier(study(cost=0.1), spends=[0], classes=STUMPS).table["used"].any()
+
+
+class StuckWhenFree(wm.Solver):
+    """Under a constraint it proves that no one should be treated. With none, it stops as if by Ctrl-C."""
+
+    name, max_constraints = "stuck", None
+
+    def solve(self, policy_class, problem):
+        if not len(problem.limits):
+            problem.control.interrupt.set()
+        return wm.Answer(wm.Constant.rule(arm=0), 0.0, finished=bool(len(problem.limits)))
+
+
+def test_searches_that_were_cut_short_put_no_price_on_a_constraint():
+    class Stuck(Slow):
+        solvers = (StuckWhenFree(),)
+
+    result = wm.learn(study(), [Stuck()], wm.Budget(share=0.2))
+    assert result.constraints["welfare_cost"].isna().all()
+    assert "no time to find what each constraint costs" in str(result)
+    assert result.frontier is None
+
+
+def test_a_search_that_lost_its_time_to_loading_runs_again_beside_an_endless_class():
+    class Quick(Slow):
+        solvers = (SlowAtFirst(),)
+
+    result = wm.learn(study(table(100)), [Quick(), Slow()], time_limit=1, n_jobs=1)
+    assert result.candidates["optimal"].tolist() == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"test_size": 0.99}, "left to train on"),
+        ({"test_size": 0.95, "folds": 2}, "left to train on"),
+        ({"selection": wm.Holdout(0.99)}, "left to train on"),
+        ({"test_size": 0.01}, "one cluster"),
+    ],
+)
+def test_too_few_clusters_on_either_side_are_refused(settings, message):
+    with pytest.raises(wm.InputError, match=message):
+        wm.learn(study(table().assign(c=np.arange(600) % 30), clusters="c"), STUMPS, **settings)

@@ -45,6 +45,17 @@ BAD = {
     "cost as spent": (table(60).assign(spent=lambda t: 1.5 * t["d"]), {"cost": "spent"}, r"'spent' is 0 for"),
     "minimize as text": (table(60), {"minimize": "no"}, r"True or False"),
     "a duration": (table(60).assign(age=pd.to_timedelta(range(60), "D")), {}, r"'age'.*\.dt\.days"),
+    "an id as a feature": (
+        table(60).assign(age=[f"p{i}" for i in range(60)]),
+        {},
+        r"'age' has 60 categories.*id",
+    ),
+    "features in one string": (table(60), {"features": "age, income"}, r"pass a list: \['age', 'income'\]"),
+    "the baseline read as empty": (
+        table(60).assign(d=[None, "Call", "Letter"] * 20),
+        {"baseline": "None"},
+        r"no arm 'None'.*empty in 20 rows",
+    ),
     "no rows": (table(60).iloc[:0], {}, r"no rows"),
 }
 

@@ -28,6 +28,7 @@ class Estimate:
 
 
 ZERO = Estimate(0.0, 0.0, 0.0, 0.0)
+UNKNOWN = Estimate(math.nan, math.nan, math.nan, math.nan)
 
 
 def as_gain(estimate: Estimate) -> dict[str, float]:

@@ -1,6 +1,8 @@
 """The worth of a given rule, on rows that had no part in making it."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -76,6 +78,8 @@ def evaluate(
     """
     check_study(study)
     rules = [each for each in (policy, against) if isinstance(each, Policy)]
+    for rule in rules:
+        _check_direction(rule, study)
     seen = any(learned_from(rule, study) for rule in rules)
     if seen and not in_sample:
         raise InputError(
@@ -98,9 +102,28 @@ def evaluate(
         against=_describe(against, study),
         shares=arm_shares(study, ours, study.data.weights),
         segments=segments,
-        diagnostics=scores.diagnostics,
+        diagnostics=replace(
+            scores.diagnostics, notes=(*scores.diagnostics.notes, *_cost_notes(rules, study))
+        ),
         in_sample=seen,
     )
+
+
+def _check_direction(rule: Policy, study: Study) -> None:
+    learned = rule.study.get("minimize")
+    if rule.study.get("outcome") == study.outcome and learned not in (None, study.minimize):
+        raise InputError(
+            f"The rule was learned with minimize={learned} for {study.outcome!r}, and this study has "
+            f"minimize={study.minimize}, which would turn the gain's sign. Give the study minimize={learned}."
+        )
+
+
+def _cost_notes(rules: Sequence[Policy], study: Study) -> list[str]:
+    costs = [cost for rule in rules if (cost := rule.study.get("cost")) and not study.costs.any()]
+    return [
+        f"The rule was learned with cost={cost!r}. This study has none, so the gain is before costs."
+        for cost in costs[:1]
+    ]
 
 
 def _assignment(given: Any, study: Study) -> Ints:
@@ -108,6 +131,8 @@ def _assignment(given: Any, study: Study) -> Ints:
         codes, arms = given.assign(inputs_for(given, study)), given.arms
     elif _is_arm(given, study):
         return np.full(len(study), arm_index(given, study.arms))
+    elif isinstance(given, str | PurePath) and str(given).endswith(".json"):
+        raise InputError(f"Open the rule first: wm.load({str(given)!r}).")
     elif isinstance(given, str) or np.ndim(given) == 1:
         column = study.aligned(given, "assignments")
         codes, arms, _ = labels(column)

@@ -116,7 +116,7 @@ def frontier(
 def around_budget(
     procedure: Procedure, candidate: Candidate, budget: Budget, time_limit: float | None
 ) -> Frontier:
-    """One class's frontier at multiples of a budget, with the nuisance fits that are already made."""
+    """One class's frontier at multiples of a budget, on the same rows and with the same nuisance fits."""
     if budget.share is None:
         budgets = [replace(budget, spend=multiple * budget.amount) for multiple in MULTIPLES]
     else:
@@ -124,7 +124,7 @@ def around_budget(
             replace(budget, share=min(1.0, round(multiple * budget.share, 9))) for multiple in MULTIPLES
         ]
     fitter = replace(procedure.fitter, control=start_clock(time_limit, procedure.fitter.control.threads))
-    return _trace(replace(procedure, fitter=fitter, candidates=[candidate]).on_everyone(), budget, budgets)
+    return _trace(replace(procedure, fitter=fitter, candidates=[candidate]), budget, budgets)
 
 
 def _trace(procedure: Procedure, placeholder: Budget, budgets: Sequence[Budget]) -> Frontier:
@@ -141,10 +141,15 @@ def _trace(procedure: Procedure, placeholder: Budget, budgets: Sequence[Budget])
         load = next(budget.limits(task.people)).load
         ranked = ranking.assign(load, amount)
         by_ranking = evidence.gain(evidence.allocation(ranked), evidence.allocation(0))
-        for method, name, gain, assignment in (
-            ("rule", trial.returned.candidate.label, trial.gain(), trial.assignment),
-            ("ranking", "", by_ranking, ranked),
+        for method, gain, assignment in (
+            ("rule", trial.gain(), trial.assignment),
+            ("ranking", by_ranking, ranked),
         ):
             used = evidence.sampling.mean(chosen(load[evidence.scored.rows], assignment))
+            name = _name_of(trial) if method == "rule" else ""
             rows.append({"budget": amount, "method": method, **as_gain(gain), "used": used, "class": name})
     return Frontier(pd.DataFrame(rows), policies, "spend" if placeholder.share is None else "share")
+
+
+def _name_of(trial: Trial) -> str:
+    return trial.returned.candidate.label + (", cut short" if trial.fitter.cut_short() else "")

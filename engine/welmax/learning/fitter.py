@@ -1,6 +1,6 @@
 """Fitting candidates to samples: each pair once, side by side, inside one time limit."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -63,6 +63,11 @@ class Fitter:
         fits = (fit for job, fit in self._fits.items() if job.candidate is candidate)
         return [fit for fit in fits if isinstance(fit, Solution)]
 
+    def cut_short(self, jobs: Iterable[Job] | None = None) -> bool:
+        """Whether the time limit or Ctrl-C ended any of these searches, or with None any at all."""
+        fits = self._fits.values() if jobs is None else [self._fits[job] for job in jobs]
+        return any(isinstance(fit, Solution) and fit.status in ("time limit", "interrupted") for fit in fits)
+
     def assign(self, job: Job, people: Task) -> Ints:
         """The arms that a job's rule gives to other people."""
         return people.assign(job.candidate.policy_class, self.solution(job).policy.rule)
@@ -95,12 +100,19 @@ class Fitter:
             for job, fit in self._fits.items()
             if isinstance(fit, Solution) and fit.status == "time limit"
         }
+        # Where a class was proved on other folds, the cause was a passing one, such as loading its solver.
+        unlucky = {job for job in cut if any(fit.optimal for fit in self.solutions(job.candidate))}
+        self._fit_again([job for job in cut if job in unlucky], later)
+
         width = self.crossfit.workers.width()
-        allowed = self.control.remaining() * time_share(width, len(cut) + later * width)
-        jobs = [job for job, fit in cut.items() if allowed > 2 * fit.seconds]
+        allowed = self.control.remaining() * time_share(width, len(cut) - len(unlucky) + later * width)
+        self._fit_again([job for job in cut if job not in unlucky and allowed > 2 * cut[job].seconds], later)
+
+    def _fit_again(self, jobs: Sequence[Job], later: int) -> None:
+        rivals = {job: [self.solution(job).policy.rule] for job in jobs}
         for job in jobs:
             del self._fits[job]
-        self.fit(jobs, later, {job: [cut[job].policy.rule] for job in jobs})
+        self.fit(jobs, later, rivals)
 
     def _fit_in_parts(self, job: Job, share: float, rivals: Sequence[Rule]) -> None:
         """Give the final fit a whole cluster, if there is one and the solver splits its search."""

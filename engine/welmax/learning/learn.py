@@ -78,9 +78,9 @@ def learn(
         "random_state": random_state,
     }
     segments = segment_table(choice.policy, evidence, evidence.values(change), change) if test_size else None
-    trace = (
-        partial(around_budget, procedure, trial.returned.candidate, budget, time_limit) if budget else None
-    )
+    constraint_table, trace = trial.constraint_table(), None
+    if budget and not procedure.fitter.control.interrupt.is_set():
+        trace = partial(around_budget, procedure, trial.returned.candidate, budget, time_limit)
     return Result(
         **vars(choice),
         gain=trial.gain(),
@@ -89,11 +89,12 @@ def learn(
         shares=arm_shares(study, task.assign(choice.selected, choice.policy.rule), study.data.weights),
         held_out_shares=arm_shares(study, trial.assignment, evidence.sampling.weights),
         held_out_spend=evidence.sampling.mean(spend) if study.costs.any() else None,
-        constraints=trial.constraint_table(),
+        constraints=constraint_table,
         segments=segments,
         diagnostics=replace(diagnostics, stability=trial.stability()),
         study=study,
         settings=settings,
+        _cut_short=procedure.fitter.cut_short(),
         _frontier=trace,
     )
 

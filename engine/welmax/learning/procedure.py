@@ -16,7 +16,7 @@ from welmax.learning.fitter import Fitter, Job
 from welmax.learning.selection import Selection
 from welmax.optimise.solution import Solution
 from welmax.policy.policy import Policy
-from welmax.study.folds import Sample, Split, rows_of, size_of
+from welmax.study.folds import Sample, Split, rows_of
 
 FINAL_ROUNDS = 2
 """How many rounds of searches the selection leaves time for."""
@@ -55,12 +55,6 @@ class Procedure:
     def sample(self) -> Sample:
         """The rows that the returned rule is learned from."""
         return self.test.train if self.test else self.fitter.crossfit.folds.everyone
-
-    def on_everyone(self) -> "Procedure":
-        """The same, with no rows set aside."""
-        folds = self.fitter.crossfit.folds
-        final_rows = size_of(self.selection.final_sample(folds, folds.everyone))
-        return replace(self, fitter=replace(self.fitter, final_rows=final_rows), test=None)
 
     def run(self, outer: Sequence[Split] = ()) -> list[Job]:
         """The winner on `sample`, then on each outer split's training rows, with all of them fitted."""

@@ -41,6 +41,8 @@ def clearing_price(gains: Floats, load: Floats, weights: Floats, amount: float) 
     """The lowest price at which people's choices have a mean load of at most `amount`."""
     amount *= 1 + TOLERANCE
     low, high = -100.0, 100.0  # logarithms, since the price may have any scale
+    if not amount:  # a lower price would do for these people, but not for others
+        return float(np.exp(high))
     at_low, at_high = _best_arms(gains, load, np.exp(low)), _best_arms(gains, load, np.exp(high))
     for _ in range(45):
         # Whoever chooses alike at both ends does so at every price between them, and can be set aside.

@@ -44,11 +44,15 @@ class Result(Choice):
     study: Study
     settings: dict[str, Any]
     """The arguments of `learn`, as plain values."""
+    _cut_short: bool
     _frontier: Callable[[], Frontier] | None
 
     @cached_property
     def frontier(self) -> Frontier | None:
-        """With a budget, the chosen class's gain at budgets around it. It is computed on first use."""
+        """With a budget, the chosen class's gain at budgets around it. It is computed on first use.
+
+        None without a budget, or if Ctrl-C stopped the searches.
+        """
         return self._frontier() if self._frontier else None
 
     @property
@@ -57,7 +61,7 @@ class Result(Choice):
         limited = self.settings["constraints"]
         rival = "the best untargeted allocation" if limited else "the best single arm for everyone"
         extra = self.gain_over_constant
-        if extra.low <= 0 and self._unproved:
+        if extra.low <= 0 and self._cut_short:
             return f"No gain over {rival} was found, but the searches were cut short. Allow them more time."
         if extra == ZERO:
             return f"Targeting shows no gain: no rule did better than {rival}."
@@ -86,6 +90,8 @@ class Result(Choice):
             notes.append(
                 f"Searches ended unproved, so better rules may exist, in: {'; '.join(self._unproved)}."
             )
+        if self.constraints is not None and self.constraints["welfare_cost"].isna().any():
+            notes.append("There was no time to find what each constraint costs.")
         if self.candidates["gain"].max() > self.candidates["gain"][self.candidates["selected"]].iloc[0]:
             notes.append("A more complex class scored higher, but not clearly enough to be preferred.")
         if self.diagnostics.stability is not None:

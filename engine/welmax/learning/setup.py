@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from welmax.contract.constraint import Constraint, People
 from welmax.data.per_arm import columns_in, per_arm
 from welmax.errors import InputError
@@ -19,7 +21,7 @@ from welmax.optimise.task import Constraints, Task, as_constraints, constraint_c
 from welmax.policy.eligibility import Eligible
 from welmax.scoring.crossfit import CrossFit
 from welmax.scoring.scorer import Scorer
-from welmax.study.folds import Folds, check_folds, check_share, size_of
+from welmax.study.folds import Folds, check_folds, check_share, rows_of, size_of
 from welmax.study.plausibility import check_costs
 from welmax.study.study import Study, check_study
 from welmax.workers import Reporter, Workers
@@ -67,6 +69,8 @@ def set_up(
     crossfit = CrossFit(study, scorer, partition, folds, Workers(control.threads, progress))
     task = _task(study, constraints)
     test = None if test_size is None else partition.reserve(partition.everyone, test_size)
+    if test and len(np.unique(study.data.units()[rows_of(test.held_out)])) < 2:
+        raise InputError(f"test_size={test_size} sets aside one cluster, which gives no interval. Raise it.")
     final = selection.final_sample(partition, test.train if test else partition.everyone)
     return Procedure(Fitter(crossfit, task, control, size_of(final)), gather(classes, task), selection, test)
 

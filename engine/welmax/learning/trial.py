@@ -12,10 +12,11 @@ from scipy.optimize import linprog
 from welmax.arrays import Floats, Ints
 from welmax.contract.constraint import Constraint
 from welmax.contract.problem import chosen
-from welmax.inference.estimate import ZERO, Estimate
+from welmax.inference.estimate import UNKNOWN, ZERO, Estimate
 from welmax.inference.evidence import Evidence
 from welmax.learning.fitter import Fitter, Job
 from welmax.learning.procedure import Procedure
+from welmax.policy.eligibility import Eligible
 from welmax.scoring.crossfit import net_rewards
 from welmax.study.folds import Split, rows_of
 
@@ -73,11 +74,7 @@ class Trial:
             row["limit"], row["realised"] = max(
                 used, key=lambda pair: pair[1] - pair[0], default=(np.nan, np.nan)
             )
-            free = self.fitter.for_task(task.without(constraint))
-            free.fit(self.winners)
-            cost = evidence.gain(
-                evidence.allocation(self._assign(free)), evidence.allocation(self.assignment)
-            )
+            cost = self._cost_of(constraint)
             rows.append(row | {"welfare_cost": cost.value, "std_error": cost.std_error})
         return pd.DataFrame(rows) if rows else None
 
@@ -92,6 +89,16 @@ class Trial:
         arms = [self.fitter.assign(winner, people) for winner in winners]
         agreement = [np.mean(one == other) for one, other in itertools.combinations(arms, 2)]
         return float(np.mean(agreement)) if agreement else None
+
+    def _cost_of(self, constraint: Constraint | Eligible) -> Estimate:
+        """What the winners' classes would gain without it. Searches that were cut short cannot tell."""
+        if self.fitter.cut_short(self.winners):
+            return UNKNOWN
+        evidence, free = self.evidence, self.fitter.for_task(self.fitter.task.without(constraint))
+        free.fit(self.winners)
+        if free.cut_short():
+            return UNKNOWN
+        return evidence.gain(evidence.allocation(self._assign(free)), evidence.allocation(self.assignment))
 
     def _assign(self, fitter: Fitter) -> Ints:
         pairs = zip(self.winners, self.splits, strict=True)

@@ -85,6 +85,10 @@ class Folds:
         if (sample, folds) not in self._dealt:
             rows = np.sort(rows_of(sample))
             fold = np.unique(self._rank[rows], return_inverse=True)[1] % folds
+            if not fold.any():
+                raise InputError(
+                    "Too few rows or clusters are left to train on. Set aside a smaller share of the data."
+                )
             self._dealt[sample, folds] = tuple(Block(rows[fold == k]) for k in range(fold.max() + 1))
         return self._dealt[sample, folds]
 

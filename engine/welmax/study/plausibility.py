@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from welmax.arrays import Floats, Label
+from welmax.contract.features import Column
 from welmax.errors import InputError, listing
 from welmax.study.observations import Observations
 
@@ -17,6 +18,15 @@ def check_spellings(arms: Sequence[Label], treatment: str) -> None:
             f"The arms {listing(alike)} of {treatment!r} differ only in case. Spell each arm one way, "
             "or rename them if they really differ."
         )
+
+
+def check_not_ids(features: Sequence[Column], rows: int) -> None:
+    for column in features:
+        if len(column.levels) > max(20, 0.9 * rows):
+            raise InputError(
+                f"The feature {column.name!r} has {len(column.levels):,} categories in {rows:,} rows, like an id, so "
+                "a rule on it would say nothing about new people. Leave it out of the features."
+            )
 
 
 def check_costs(costs: Floats, treatment: Floats, arms: Sequence[Label], columns: Sequence[str]) -> None:

@@ -6,16 +6,16 @@ import numpy as np
 import pandas as pd
 
 from welmax.arrays import Floats, Ints, Label
-from welmax.contract.constraint import arm_index
+from welmax.contract.constraint import find_arm
 from welmax.data.per_arm import PerArm, checked_weights, columns_in, per_arm, per_person
 from welmax.data.values import is_yes_no, labels, numbers
-from welmax.errors import InputError, listing
+from welmax.errors import InputError, listing, unknown
 from welmax.limits import check_size
 from welmax.study.plausibility import check_spellings
 
 
 def read_arms(
-    column: pd.Series, baseline: Label | None, instrumented: bool
+    column: pd.Series, baseline: Label | None, instrumented: bool, dropped: int
 ) -> tuple[Ints, tuple[Label, ...]]:
     """Each row's arm, and the arms with the baseline first."""
     name = str(column.name)
@@ -26,11 +26,16 @@ def read_arms(
     check_spellings(arms, name)
     if instrumented and len(arms) > 2:
         raise InputError(f"With an instrument, {name!r} must have two arms, not {listing(arms)}.")
-    if baseline is None and not ordered:
-        raise InputError(
-            f"Say which arm of {name!r} means doing nothing: set baseline to one of {listing(arms)}."
+    first = (0 if ordered else None) if baseline is None else find_arm(baseline, arms)
+    if first is None:
+        ask = f"Say which arm of {name!r} means doing nothing: set baseline to one of {listing(arms)}."
+        gaps = (
+            f" {name!r} is also empty in {dropped:,} rows, which would be left out. If those people are the "
+            "untreated, give them an arm's name (pandas reads the text None as empty)."
         )
-    first = 0 if baseline is None else arm_index(baseline, arms)
+        raise InputError(
+            f"{ask if baseline is None else unknown('arm', baseline, arms)}{gaps if dropped else ''}"
+        )
     order = [first, *(arm for arm in range(len(arms)) if arm != first)]
     return np.argsort(order)[codes], tuple(arms[arm] for arm in order)
 

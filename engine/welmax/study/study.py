@@ -16,7 +16,7 @@ from welmax.data.values import is_yes_no, labels, numbers
 from welmax.errors import InputError
 from welmax.limits import check_size
 from welmax.study.observations import Observations
-from welmax.study.plausibility import check_costs
+from welmax.study.plausibility import check_costs, check_not_ids
 from welmax.study.reading import (
     read_arms,
     read_clusters,
@@ -87,11 +87,12 @@ class Study:
         if self.design_name == "continuous":
             taken, assigned = read_dose(table[treatment], baseline), np.zeros(len(table), dtype=np.intp)
         else:
-            assigned, self.arms = read_arms(table[treatment], baseline, bool(instrument))
+            assigned, self.arms = read_arms(table[treatment], baseline, bool(instrument), self.dropped)
             taken, self.assigned_labels = assigned.astype(np.float64), self.arms
             if instrument:
                 assigned, self.assigned_labels = read_instrument(table[instrument], propensity)
         self.covariates = encode(table[covariates])
+        check_not_ids(self.covariates.columns[: len(self.features)], len(table))
         self.outcome_is_yes_no = is_yes_no(table[outcome])
         self.costs = per_arm(cost, table, self.arms, "cost", fill=0)
         self.data = Observations(
@@ -205,6 +206,11 @@ class Study:
         informative = ~np.isnan(data.y) & (data.weights > 0)
         if not informative.any():
             raise InputError(f"The outcome {self.outcome!r} is empty. Check that it is the right column.")
+        if self.clusters and (count := len(np.unique(data.units()))) < FEWEST_PER_ARM:
+            raise InputError(
+                f"{self.clusters!r} has {count} clusters, and the folds need {FEWEST_PER_ARM}. "
+                "Cluster by a finer column, or list this one among the controls instead."
+            )
         unit = "clusters" if self.clusters else "rows"
         for code, label in enumerate(self.assigned_labels):
             count = len(np.unique(data.units()[informative & (data.assigned == code)]))

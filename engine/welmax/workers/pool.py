@@ -2,6 +2,7 @@
 
 import functools
 import math
+import warnings
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -74,7 +75,16 @@ class Workers:
         else:
             stay = "sharedmem" if _dask_backend() else None
             parallel = Parallel(n_jobs=self.count, prefer="threads", require=stay, return_as="generator")
-            yield from parallel(delayed(_on_one_thread)(*call) for call in calls)
+            results = parallel(delayed(_on_one_thread)(*call) for call in calls)
+            try:
+                for result in results:  # noqa: UP028  (`yield from` would close them unguarded)
+                    yield result
+            except BaseException:
+                with warnings.catch_warnings(
+                    action="ignore"
+                ):  # joblib would warn of the jobs that it cancels
+                    results.close()
+                raise
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A result may be copied or sent elsewhere, but its connections and callbacks cannot go with it.
