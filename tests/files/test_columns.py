@@ -34,7 +34,9 @@ def test_an_exact_name_wins_and_one_column_cannot_have_two_names():
         as_frame(frame, ["age", "Age"])
 
 
-@pytest.mark.parametrize("data", [np.ones(3), [[1, 2], [3]], None, pd.Series([1]), pl.Series([1]), {"a": 1}])
+@pytest.mark.parametrize(
+    "data", [np.ones(3), [[1, 2], [3]], None, pd.Series([1]), pl.Series([1]), {"a": [1], "b": []}]
+)
 def test_what_is_not_a_table_is_refused(data):
     with pytest.raises(wm.InputError, match="table"):
         as_frame(data)
@@ -139,3 +141,8 @@ def test_the_bundled_studies():
     assert round(trial.groupby("treat")["re78"].mean().diff()[1]) == 1794
     with pytest.raises(wm.InputError, match="Did you mean '401k'"):
         wm.datasets.load("401")
+
+
+def test_a_dict_of_single_values_is_one_person():
+    rule = wm.solve(wm.Cells(bins=[45]), {"age": [30, 60]}, [-1, 1]).policy
+    assert [list(rule.predict({"age": age, "note": None})) for age in (30, 60)] == [[0], [1]]

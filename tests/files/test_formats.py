@@ -193,7 +193,7 @@ def test_stata_value_labels_keep_the_order_of_their_codes(tmp_path):
     table = as_frame(tmp_path / "trial.dta", ["ARM", "age"])
     codes, arms, ordered = labels(table["ARM"])
     assert (list(codes), arms, ordered) == ([1, 0, 1], ("placebo", "drug"), True)
-    with pytest.raises(wm.InputError, match="row 2 has 'refused'"):
+    with pytest.raises(wm.InputError, match="99 = 'refused'"):
         encode(table[["age"]])
 
 

@@ -11,6 +11,7 @@ from welmax.arrays import Bools, Floats, Ints, Label, Name
 from welmax.contract.features import TRUTH, Column, Features
 from welmax.data.dates import ANY_DATE, SERIAL, days
 from welmax.data.spelling import AMOUNT, ANY_NUMBER, are_codes, is_gap, matches
+from welmax.data.value_labels import is_partly_labelled
 from welmax.data.values import Distinct, distinct, holds_numbers, is_yes_no, labels, numbers, refuse
 from welmax.errors import InputError
 
@@ -53,6 +54,20 @@ def level_codes(column: pd.Series, levels: Sequence[Label]) -> Floats:
     return np.array([*places, np.nan], dtype=np.float64)[codes]
 
 
+def unseen(column: pd.Series, levels: Sequence[Label]) -> Bools:
+    """The rows whose value is neither missing nor one of `levels`."""
+    new = np.isnan(level_codes(column, levels)) & (labels(column).codes >= 0)
+    if new.any() and not any(isinstance(_meaning(level), str) for level in levels):
+        codes, _, text = distinct(column)
+        new &= ~is_gap(text)[codes]
+    return new
+
+
+def as_categories(column: pd.Series) -> pd.Series:
+    """A column that `encode` will read as categories, whatever it holds."""
+    return (column.astype(str) if is_partly_labelled(column) else column).astype("category")
+
+
 def _values(cells: pd.Series, column: Column) -> Floats:
     if column.categorical:
         return level_codes(cells, column.levels)
@@ -81,7 +96,7 @@ def _column(column: pd.Series) -> Column:
     if not isinstance(column.name, str | int | np.integer):
         raise InputError(f"The feature {column.name!r} is not named by text. Rename the column.")
     name = str(column.name) if isinstance(column.name, str) else int(column.name)
-    if holds_numbers(column):
+    if holds_numbers(column) or is_partly_labelled(column):
         return Column(name)
     if pd.api.types.is_datetime64_any_dtype(column):
         return Column(name, "date")

@@ -1,5 +1,6 @@
 """Finding the columns that the user has named."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -20,6 +21,12 @@ def positions(header: Iterable[object], names: Sequence[Name]) -> list[int]:
         near = alike.get(fold(name), [])
         places = [position for position in near if header[position] == name] or near
         if not places:
+            parts = re.split(r"[\s,;]+", fold(name))
+            if len(parts) > 1 and all(part in alike for part in parts):
+                raise InputError(
+                    f"There is no column {name!r}. For several columns, give a list, or on the command line "
+                    f"part them by commas: {','.join(parts)}"
+                )
             raise unknown("column", name, [heading for heading in header if heading != ""])
         if len(places) > 1:
             raise InputError(

@@ -60,6 +60,8 @@ def _arrow_table(data: Any) -> pa.Table:
 def _in_memory(data: Any) -> pd.DataFrame:
     if isinstance(data, pd.DataFrame):
         return data
+    if isinstance(data, Mapping) and data and all(map(pd.api.types.is_scalar, data.values())):
+        return pd.DataFrame([dict(data)])
     try:
         if isinstance(data, Mapping) or (is_bare_array(data) and np.ndim(data) == 2):
             return pd.DataFrame(data, copy=False)

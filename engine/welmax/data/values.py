@@ -12,6 +12,7 @@ import pandas as pd
 from welmax.arrays import Bools, Floats, Ints, Label
 from welmax.contract.features import TRUTH
 from welmax.data.spelling import EITHER_WAY, either_way, is_gap, read_numbers
+from welmax.data.value_labels import stored_numbers, value_labels
 from welmax.errors import InputError
 
 
@@ -36,6 +37,9 @@ class Distinct(NamedTuple):
 
 def numbers(column: pd.Series, role: str) -> Floats:
     """Finite numbers, with NaN where missing. Yes/no and true/false count as 1/0."""
+    # A feature that a rule takes for a number was not yes/no when the rule was learned.
+    if value_labels(column) and (role == "feature" or not is_yes_no(column)):
+        column = stored_numbers(column, role)
     if holds_numbers(column) or _holds_booleans(column):
         values = column.to_numpy(np.float64, na_value=np.nan)
         bad = np.isinf(values)
@@ -62,6 +66,8 @@ def is_yes_no(column: pd.Series) -> bool:
 
 def flags(column: pd.Series, role: str) -> Bools:
     """A yes/no or 1/0 column. Missing counts as no."""
+    if value_labels(column) and not is_yes_no(column):
+        column = stored_numbers(column, role, flag=True)
     if holds_numbers(column) or _holds_booleans(column):
         values = np.nan_to_num(column.to_numpy(np.float64, na_value=np.nan))
     else:
