@@ -16,6 +16,7 @@ import pytest
 
 import welmax as wm
 from welmax.data.files import delimited, parquet, stata, writing
+from welmax.data.table import as_frame
 
 
 def save_rule(x=(20, 30, 60, 70), arms=("None", "Letter")):
@@ -223,3 +224,25 @@ def test_export_writes_the_rules_sql_in_any_locale(welmax):
 def test_a_damaged_rule(welmax):
     Path("rule.json").write_text('{"format_version": 1')
     assert "is damaged" in welmax("export", "rule.json", status=2).err
+
+
+@pytest.mark.parametrize("target", ["csv", "parquet", "xlsx"])
+def test_stata_labels_are_copied_and_the_numbers_under_them_decide(apply, target):
+    table = pd.DataFrame({"x": [30, 60, 30, 60, 30, 60, 18, 90, None]})
+    table.to_stata("in.dta", write_index=False, value_labels={"x": {18: "18 or under", 90: "90+"}})
+    apply("in.dta", "--out", f"out.{target}")
+    out = as_frame(f"out.{target}")
+    assert list(out["assigned"][:8]) == ["None", "Letter"] * 4
+    assert list(out["x"].fillna("").astype(str)[5:]) == ["60", "18 or under", "90+", ""]
+
+
+@pytest.mark.parametrize(("levels", "gap"), [(["a", "b"], ""), (["a", "b"], " "), (["no", "yes"], "NA")])
+def test_missing_values_are_not_new_levels(apply, levels, gap):
+    save_rule(x=sorted(levels * 2))
+    Path("in.csv").write_text(f"id,x\n1,{gap}\n2,{gap}\n", encoding="utf-8")
+    assert "new" not in apply("in.csv").err
+
+
+@pytest.mark.parametrize("command", ["apply", "evaluate"])
+def test_swapped_arguments(welmax, command):
+    assert "Swap them: rule.json new.csv" in welmax(command, "new.csv", "rule.json", status=2).err

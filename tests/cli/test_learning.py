@@ -10,6 +10,7 @@ import pytest
 
 import welmax as wm
 from tests.cli.conftest import campaign
+from welmax.cli.specs import parse_per_arm
 
 CELLS = ["--class", "cells(features=[age], bins=[45])"]
 
@@ -71,19 +72,28 @@ def test_evaluate_remembers_the_study_and_refuses_its_own_rows(welmax, trial):
     assert gain("--cost", "")["value"] == pytest.approx(1.5, abs=0.2)
     assert gain("--against", "rule.json")["value"] == 0
     assert gain("--against", "offer")["value"] == pytest.approx(1 + 2 / 3, abs=0.2)
+    assert gain("--against", "Letter")["value"] == pytest.approx(2, abs=0.2)
+    assert (
+        "no one" in welmax("evaluate", "rule.json", "new.parquet", "--against", "price", status=2).err.lower()
+    )
     assert "--in-sample" in welmax("evaluate", "rule.json", "trial.csv", status=2).err
     assert "overstates" in welmax("evaluate", "rule.json", "trial.csv", "--in-sample").out
 
 
 def test_frontier(welmax, trial):
-    printed = json.loads(welmax("frontier", *trial, *CELLS, "--shares", "0.1,0.7", "--json").out)
+    assert "0.3 for 30%" in welmax("frontier", *trial, "--shares", "10%,70%", status=2).err
+    printed = json.loads(
+        welmax("frontier", *trial, *CELLS, "--shares", "0.1,0.7", "--out", "rule.json", "--json").out
+    )
+    assert {share: str(wm.load(f"rule-{share}.json")) for share in ("0.1", "0.7")} == printed["rules"]
     gains = {row["budget"]: row["gain"] for row in printed["table"] if row["method"] == "rule"}
     assert gains == {0.1: 0, 0.7: pytest.approx(1.5, abs=0.4)}
 
 
 def test_the_report_is_written(welmax, trial):
-    welmax("learn", *trial, *CELLS, "--report", "report.html")
-    assert "Letter" in Path("report.html").read_text(encoding="utf-8")
+    done = welmax("learn", *trial, *CELLS, "--budget", "0.9", "--test-size", "0.3", "--report", "report.html")
+    assert "Refitting at other budgets" in done.err
+    assert "on the same test rows" in Path("report.html").read_text(encoding="utf-8")
 
 
 def test_the_demo_prints_candidates_a_rule_and_its_gain(welmax):
@@ -104,6 +114,23 @@ BAD = {
     "--class tree(depth=2": "Write a name and its settings",
     "--constraint parity": "missing a required argument: 'column'",
     "--budget 30": "such as 0.3 for 30%",
+    **dict.fromkeys(
+        ["--budget 30%", "--test-size 2,5%", "--propensity Letter=30%", "--constraint budget(share=30%)"],
+        "0.3 for 30%",
+    ),
+    **dict.fromkeys(
+        [
+            "--cost 0,5",
+            "--cost Letter=0,5,Call=4",
+            "--cost {Letter:0,5}",
+            "--budget 0,3",
+            "--constraint budget(share=0,3)",
+        ],
+        "decimal point",
+    ),
+    "--time-limit soon": "Write a number",
+    "--features age store": "No flag takes 'store'. Part a list by commas",
+    "--controls adult;price": "part them by commas: adult,price",
     "--cost Letter=": "Write arm=value",
     "--cost {Letter": "Write arm=value",
     "--selection bootstrap": "no selection 'bootstrap'",
@@ -125,6 +152,10 @@ def test_bad_input_gets_one_message_before_any_work(welmax, trial, flags):
     (message,) = done.err.splitlines()
     assert BAD[flags] in message
     assert [path.read_bytes() for path in Path().iterdir()] == [before]
+
+
+def test_numbered_arms_are_not_taken_for_decimal_commas():
+    assert parse_per_arm(["1=2,3=4,10%=5"]) == {"1": 2, "3": 4, "10%": 5}
 
 
 def test_missing_roles_are_named_together(welmax, trial):

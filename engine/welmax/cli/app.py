@@ -4,9 +4,10 @@ import logging
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from welmax.cli.bench import bench
 from welmax.cli.console import messages_on_stderr
@@ -14,7 +15,7 @@ from welmax.cli.deploying import apply, export
 from welmax.cli.learning import demo, evaluate, frontier, learn
 from welmax.cli.options import with_groups
 from welmax.cli.plugins import plugins
-from welmax.errors import WelmaxError
+from welmax.errors import InputError, WelmaxError, listing
 from welmax.plugins.registry import registry
 
 COMMANDS = (demo, learn, apply, evaluate, export, frontier, bench, plugins)
@@ -43,7 +44,7 @@ def build() -> typer.Typer:
     )
     app.callback()(_root)
     for command in COMMANDS:
-        app.command()(with_groups(command))
+        app.command(cls=_Command)(with_groups(command))
     taken = {command.__name__ for command in COMMANDS}
     for offer in registry().commands():
         if not isinstance(offer.name, str) or offer.name in taken:
@@ -54,6 +55,20 @@ def build() -> typer.Typer:
         taken.add(offer.name)
         app.add_typer(offer.item)
     return app
+
+
+class _Command(TyperCommand):
+    """Explains words that belong to no flag."""
+
+    allow_extra_args = True
+
+    def invoke(self, ctx: Any) -> Any:
+        if ctx.args:
+            raise InputError(
+                f"No flag takes {listing(ctx.args)}. Part a list by commas with no spaces, as in "
+                "--features age,income, and put quotes round a value that has spaces."
+            )
+        return super().invoke(ctx)
 
 
 def _show_version(wanted: bool) -> None:

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from welmax.arrays import Ints, Name
-from welmax.data.encoding import level_codes
+from welmax.data.encoding import unseen
 from welmax.data.files import open_table
 from welmax.data.files.writing import inert
 from welmax.data.headers import fold, positions
-from welmax.data.values import labels
+from welmax.data.values import label
 from welmax.errors import InputError
 from welmax.policy.policy import Policy
 
@@ -87,8 +87,6 @@ class Assigner:
 
     def _count_unseen(self, table: pd.DataFrame) -> None:
         for name, levels in self._levels.items():
-            codes, found, _ = labels(table[name])
-            unseen = (codes >= 0) & np.isnan(level_codes(table[name], levels))
-            if unseen.any():
-                self._unseen[name] += int(unseen.sum())
-                self._examples.setdefault(name, found[codes[unseen.argmax()]])
+            if (new := unseen(table[name], levels)).any():
+                self._unseen[name] += int(new.sum())
+                self._examples.setdefault(name, label(table[name].iloc[new.argmax()]))

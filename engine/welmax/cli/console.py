@@ -62,9 +62,9 @@ def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
 
         def report(stage: str, done: int, total: int) -> None:
             # The bar stops just short of full, since rich's clock would stop with it.
-            count = f"{done:,} of {total:,}" if total else f"{done:,}"
+            count = f": {done:,} of {total:,}" if total else f": {done:,}" if done else ""
             bar.update(
-                task, description=f"{stage}: {count}", completed=done, total=total + 1e-6 if total else None
+                task, description=f"{stage}{count}", completed=done, total=total + 1e-6 if total else None
             )
 
         yield report

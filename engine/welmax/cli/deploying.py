@@ -6,7 +6,7 @@ from typing import Annotated
 
 import welmax as wm
 from welmax.cli.console import check_outputs, print_json, progress_bar, say
-from welmax.cli.options import DataFile, Encoding, Json, RuleFile, flag
+from welmax.cli.options import DataFile, Encoding, Json, RuleFile, flag, load_rule
 from welmax.errors import InputError
 
 
@@ -27,7 +27,7 @@ def apply(
     if json and out is None:
         raise InputError("--json prints a summary in place of the table, so give the table an --out.")
     check_outputs(out, inputs=(rule, file))
-    assigner = Assigner(wm.load(rule), file, column, encoding)
+    assigner = Assigner(load_rule(rule, file), file, column, encoding)
     if out is None:
         chunks = assigner.chunks(as_text=True, progress=lambda *_: None)
         write_delimited(sys.stdout.buffer, assigner.header, chunks, ",", "utf-8")

@@ -18,6 +18,7 @@ from welmax.cli.options import (
     SearchFlags,
     StudyFlags,
     flag,
+    load_rule,
 )
 
 if TYPE_CHECKING:
@@ -61,20 +62,21 @@ def learn(
     search: SearchFlags,
     scoring: ScoringFlags,
     result_flags: ResultFlags,
-    budget: Annotated[float | None, flag('Short for --constraint "budget(share=SHARE)".', "SHARE")] = None,
+    budget: Annotated[str | None, flag('Short for --constraint "budget(share=SHARE)".', "SHARE")] = None,
     test_size: Annotated[
-        float | None, flag("A share of rows to set aside and judge the rule on.", "SHARE")
+        str | None, flag("A share of rows to set aside and judge the rule on.", "SHARE")
     ] = None,
 ) -> None:
     """Learn who should get the treatment, and what that gains."""
     check_outputs(result_flags.out, result_flags.report, inputs=(file,))
     roles, arguments = study_flags.arguments({}), search.arguments() | scoring.arguments()
     if budget is not None:
-        arguments["constraints"].append(wm.Budget(share=budget))
+        arguments["constraints"].append(wm.Budget(share=specs.parse_number(budget)))
+    arguments["test_size"] = None if test_size is None else specs.parse_number(test_size)
     with scoring.workers():
         study = _study(file, roles, _columns_of(arguments["constraints"]))
         with progress_bar() as progress:
-            result = wm.learn(study, **arguments, test_size=test_size, progress=progress)
+            result = wm.learn(study, **arguments, progress=progress)
         _deliver(result, result_flags)
 
 
@@ -84,7 +86,8 @@ def evaluate(
     study_flags: StudyFlags,
     scoring: ScoringFlags,
     against: Annotated[
-        str | None, flag("Compare with another rule's .json file, or with a column of arms.", "RULE|COLUMN")
+        str | None,
+        flag("Another rule's .json file, one arm for all, or a column of arms.", "RULE|ARM|COLUMN"),
     ] = None,
     in_sample: Annotated[
         bool, typer.Option("--in-sample", help="Allow the rows that the rule was learned from.")
@@ -95,7 +98,9 @@ def evaluate(
 
     The study's flags default to those that the rule was learned with. An empty one ("") clears its default.
     """
-    policy = wm.load(rule)
+    from welmax.contract.constraint import find_arm
+
+    policy = load_rule(rule, file)
     rival = wm.load(against) if against and against.lower().endswith(".json") else against
     roles, arguments = study_flags.arguments(_remembered(policy)), scoring.arguments()
     categorical = {column.name for column in policy.columns if column.categorical}
@@ -104,10 +109,13 @@ def evaluate(
         say(
             f'The propensity is taken to be {roles["propensity"]}, as before. To estimate it, pass --propensity "".'
         )
-    rival_columns = rival.inputs if isinstance(rival, wm.Policy) else filter(None, [rival])
+    inputs = [*policy.inputs, *(rival.inputs if isinstance(rival, wm.Policy) else ())]
+    named = [name for name in inputs if isinstance(name, str)]
     with scoring.workers(), progress_bar() as progress:
-        named = [*policy.inputs, *rival_columns]
-        study = _study(file, roles, [name for name in named if isinstance(name, str)])
+        study = _study(file, roles, named)
+        # Only the data can tell an arm from a column.
+        if isinstance(rival, str) and find_arm(rival, study.arms) is None and rival not in study.table:
+            study = _study(file, roles, [*named, rival])
         evaluation = wm.evaluate(policy, study, rival, in_sample, **arguments, progress=progress)
     if json:
         print_json(evaluation.to_dict())
@@ -120,11 +128,16 @@ def frontier(
     study_flags: StudyFlags,
     search: SearchFlags,
     scoring: ScoringFlags,
-    shares: Annotated[str | None, flag("Budgets, as shares of people.", "0.1,0.3,...")] = None,
+    shares: Annotated[
+        str | None, flag("Budgets, as shares of people. By default, 0.1,0.2,0.3,0.5,0.75,1.", "0.1,0.3,...")
+    ] = None,
     spends: Annotated[str | None, flag("Budgets, as mean spend per person.", "10,50,...")] = None,
     arm: Annotated[str | None, flag("Count only this arm against the budget.", "LABEL")] = None,
     spend_cost: Annotated[
         list[str] | None, flag("What --spends counts, in the forms of --cost. By default, that.", "VALUE")
+    ] = None,
+    out: Annotated[
+        Path | None, flag("Save each budget's rule: rule.json gives rule-0.1.json, ...", "FILE")
     ] = None,
     json: Json = False,
 ) -> None:
@@ -132,6 +145,7 @@ def frontier(
     from welmax.data.per_arm import columns_in
     from welmax.display.text import records
 
+    check_outputs(out, inputs=(file,))
     roles, arguments = study_flags.arguments({}), search.arguments() | scoring.arguments()
     for name, text in {"shares": shares, "spends": spends}.items():
         arguments[name] = None if text is None else specs.parse_numbers(text)
@@ -139,6 +153,9 @@ def frontier(
     with scoring.workers(), progress_bar() as progress:
         study = _study(file, roles, [*_columns_of(arguments["constraints"]), *columns_in(cost)])
         curve = wm.frontier(study, arm=arm, cost=cost, **arguments, progress=progress)
+    if out:
+        for budget, policy in curve.policies.items():
+            _save(policy, out.with_stem(f"{out.stem}-{budget:.15g}"))
     rules = {str(budget): str(policy) for budget, policy in curve.policies.items()}
     if json:
         print_json({"measure": curve.measure, "table": records(curve.table), "rules": rules})
@@ -148,9 +165,11 @@ def frontier(
 
 def _study(file: Path, roles: dict[str, Any], also: "Iterable[Name]") -> "wm.Study":
     """Read the file once, with the study's columns and those that the call will `also` ask for."""
+    from welmax.data.encoding import as_categories
     from welmax.data.per_arm import columns_in
     from welmax.data.table import as_frame
 
+    roles = dict(roles)
     encoding, categories = roles.pop("encoding", None), roles.pop("categories", [])
     single = ("outcome", "treatment", "instrument", "weights", "clusters")
     names = [
@@ -162,7 +181,10 @@ def _study(file: Path, roles: dict[str, Any], also: "Iterable[Name]") -> "wm.Stu
         *categories,
         *also,
     ]
-    return wm.Study(as_frame(file, names, encoding).astype(dict.fromkeys(categories, "category")), **roles)
+    table = as_frame(file, names, encoding)
+    for name in categories:
+        table[name] = as_categories(table[name])
+    return wm.Study(table, **roles)
 
 
 def _columns_of(constraints: Iterable[Any]) -> "list[Name]":
@@ -181,12 +203,19 @@ def _remembered(policy: "wm.Policy") -> dict[str, Any]:
 def _deliver(result: "wm.Result", flags: ResultFlags) -> None:
     # The rule is saved first, so that nothing after it can lose a long run.
     if flags.out:
-        result.policy.save(flags.out)
-        say(f"Saved the rule to {flags.out}")
+        _save(result.policy, flags.out)
     if flags.json:
         print_json(result.to_dict())
     else:
         print(result, flush=True)
     if flags.report:
-        result.report(flags.report)
+        with progress_bar() as progress:
+            budgeted = any(each.startswith("budget") for each in result.settings["constraints"])
+            progress("Refitting at other budgets for the report" if budgeted else "Writing the report", 0, 0)
+            result.report(flags.report)
         say(f"Wrote the report to {flags.report}")
+
+
+def _save(policy: "wm.Policy", path: Path) -> None:
+    policy.save(path)
+    say(f"Saved the rule to {path}")

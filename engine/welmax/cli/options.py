@@ -11,6 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
+import welmax as wm
 from welmax.cli import specs
 from welmax.errors import InputError, require
 
@@ -25,6 +26,13 @@ DataFile = Annotated[Path, typer.Argument(help="CSV or TSV (compressed too), Par
 RuleFile = Annotated[Path, typer.Argument(help="A rule saved by: welmax learn --out")]
 Encoding = Annotated[str | None, flag("The text file's encoding, if not UTF-8: cp1252, utf-16, ...", "NAME")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+
+
+def load_rule(rule: Path, file: Path) -> "wm.Policy":
+    """The rule of a command that takes RULE FILE."""
+    if file.suffix.lower() == ".json" != rule.suffix.lower():
+        raise InputError(f"The rule comes first and the data second. Swap them: {file} {rule}")
+    return wm.load(rule)
 
 
 @dataclass(frozen=True)
@@ -87,7 +95,12 @@ class SearchFlags:
         str | None, flag('"cross-validation(folds=5)" or "holdout(share=0.25)".', "METHOD")
     ] = None
     time_limit: Annotated[
-        float | None, flag("For the whole run. The best rules so far are kept.", "SECONDS")
+        str | None,
+        flag(
+            "For the whole search; the best rules so far are kept. "
+            "With a budget, --report may take as long again for its frontier.",
+            "SECONDS",
+        ),
     ] = None
 
     def arguments(self) -> dict[str, Any]:
@@ -95,7 +108,7 @@ class SearchFlags:
             "classes": [specs.parse_candidate(text) for text in self.classes] if self.classes else None,
             "constraints": [specs.parse_constraint(text) for text in self.constraints or ()],
             "selection": specs.parse_selection(self.selection) if self.selection else None,
-            "time_limit": self.time_limit,
+            "time_limit": specs.parse_number(self.time_limit) if self.time_limit else None,
         }
 
 

@@ -73,9 +73,17 @@ def parse_names(flags: Sequence[str]) -> list[str]:
     return [name.strip() for row in rows for name in row if name.strip()]
 
 
+def parse_number(text: str) -> float:
+    _check_spelling(text)
+    if isinstance(amount := _number_or_name(text), str):
+        raise InputError(f"Cannot read {text!r}. Write a number, such as 0.3.")
+    return amount
+
+
 def parse_numbers(text: str) -> list[float]:
     amounts = [_number_or_name(part) for part in parse_names([text])]
     if any(isinstance(amount, str) for amount in amounts):
+        _check_spelling(text)
         raise InputError(f"Cannot read {text!r}. Write numbers parted by commas, such as 0.1,0.3.")
     return [float(amount) for amount in amounts]
 
@@ -86,12 +94,24 @@ def parse_per_arm(flags: Sequence[str]) -> "PerArm | None":
     if text.startswith("{"):
         with suppress(SyntaxError, ValueError, TypeError):
             return dict(_literal(ast.parse(text, mode="eval").body))
-    elif "=" not in text:
+    _check_spelling(text)
+    if "=" not in text and not text.startswith("{"):
         return _number_or_name(text) if text else None
     pair = r"(.+?)=([^=,]+)(?:,|$)"
     if re.sub(pair, "", text):
         raise InputError(f"Cannot read {text!r}. Write arm=value for each arm, parted by commas.")
     return {arm.strip(): _number_or_name(value.strip()) for arm, value in re.findall(pair, text)}
+
+
+def _check_spelling(text: str) -> None:
+    """Refuse a percentage or a decimal comma, which would pass for a name or for two values."""
+    start, end = r"(?:^|[=:(])\s*-?[\d.]+", r"\s*(?:[,;)}]|$)"
+    if re.search(rf"{start}(?:,\d+)? ?%{end}", text):
+        raise InputError(f"Cannot read {text!r}. Write a percentage as a share: 0.3 for 30%.")
+    if re.search(rf"{start},\d+{end}", text):
+        raise InputError(
+            f"Cannot read {text!r}. Write numbers with a decimal point and no commas: 0.5 for 0,5 and 1200 for 1,200."
+        )
 
 
 def _number_or_name(text: str) -> float | str:
@@ -124,6 +144,7 @@ def _build(kind: Callable[..., T], name: str, arguments: str) -> T:
         positional = [_literal(node) for node in call.args]
         named = {str(keyword.arg): _literal(keyword.value) for keyword in call.keywords}
     except (SyntaxError, ValueError, TypeError):
+        _check_spelling(f"{name}({arguments})")
         raise InputError(
             f"Cannot read the settings of {name}({arguments}). Write setting=value, where a value is "
             "a number, a name, a [list] or a {dict}, and put quotes round a name with spaces or signs."
