@@ -80,7 +80,7 @@ def test_a_rule_fits_its_figure(name, request):
     boxes = [text.get_window_extent() for text in axes.texts]
     assert all(axes.figure.bbox.padded(1).count_contains(box.corners()) == 4 for box in boxes)
     assert all(box.count_overlaps(boxes) == 1 for box in boxes)
-    assert sum(text.get_text().count("unless adult") for text in axes.texts) == len(policy.masks)
+    assert sum(text.get_text().count("if adult is false") for text in axes.texts) == len(policy.masks)
 
 
 def test_a_drawn_rule_states_who_is_eligible():
@@ -88,4 +88,11 @@ def test_a_drawn_rule_states_who_is_eligible():
     policy = wm.solve(
         wm.Tree(depth=1), data[["income", "adult"]], data["income"] - 4.5, constraints=wm.Eligible("adult")
     ).policy
-    assert policy.plot().texts[-1].get_text() == "unless adult is true, arm 1 becomes arm 0"
+    assert policy.plot().texts[-1].get_text() == "exception: if adult is false or missing, give arm 0"
+
+
+def test_the_frontiers_legend_is_clear_of_the_plot(budgeted):
+    axes = budgeted.frontier.plot()
+    axes.figure.draw_without_rendering()
+    legend = axes.get_legend().get_window_extent()
+    assert axes.get_window_extent().y1 <= legend.y0 < legend.y1 <= axes.figure.bbox.y1

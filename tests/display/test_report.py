@@ -63,7 +63,7 @@ def test_a_budget_adds_the_constraints_and_the_frontier(budgeted, tmp_path):
     page = page_of(budgeted, tmp_path)
     assert {"constraints", "frontier"} <= set(sections(page))
     assert "budget(share=0.2)" in page
-    assert "unless adult is true" in page
+    assert "if adult is false or missing" in page
     assert "Ranking by predicted effect" in drawn_text(page)[-1]
 
 
@@ -140,6 +140,6 @@ def test_in_a_browser(marked_up, budgeted, tmp_path):
         assert min(view["image_widths"]) > 200
         assert (view["overflow"], view["border"]) == (0, "4px")
         assert not {"script", "b", "i", "u"} & set(view["tags"])
-    assert views[0]["title"] == f"Who should get {studies.TREATMENT}?"
+    assert views[0]["title"] == f"Who should get which arm of “{studies.TREATMENT}”?"
     for text in (marked_up.verdict, studies.FEATURE, studies.LEVEL, studies.OUTCOME, *studies.ARMS):
         assert text in views[0]["text"]

@@ -106,3 +106,13 @@ def test_an_evaluation_without_segments_is_one_row():
 def test_a_table_that_is_not_there(plain, name, message):
     with pytest.raises(wm.InputError, match=message):
         plain.to_latex(name)
+
+
+def test_a_wide_latex_table_wraps_within_the_line():
+    who = Field("Who", ["age > 50.5 and region is in {North, South East} (or missing or new)"])
+    gains = [Field("Gain if given Letter (s.e.)", ["-5.03 (0.74)"], numeric=True)] * 5
+    text = Table([who, *gains]).to_latex()
+    gap, *widths = map(float, re.findall(r"([\d.]+)\\linewidth", text))
+    assert len(widths) == 6
+    assert 0.9 < sum(widths) + 10 * gap <= 1
+    assert widths[0] > 2 * widths[1]

@@ -31,6 +31,13 @@ LIGATURE = re.compile(r"([-',])(?=\1)")
 # An underscore inside a word, and < or <= before a space, mean nothing in Markdown.
 MARKDOWN = re.compile(r"[\\`*\[\]|&~$]|<(?!=? )|(?<![^\W_])_|_(?![^\W_])")
 
+CALL = re.compile(r"(?<=[a-z])\(")
+"""Where a class's name may break, as in smoothed(tree(depth=2))."""
+
+# Widths are in digits: an article's line and the gap between columns, plain and in the sizes of a wrapped table.
+PLAIN_LINE, PLAIN_GAP = 66.0, 2.4
+LINES, GAP = {"small": 73.0, "scriptsize": 86.0}, 1.5
+
 
 @dataclass(frozen=True)
 class Field:
@@ -61,14 +68,46 @@ class Table:
         return "\n".join(f"| {' | '.join(row)} |" for row in zip(*columns, strict=True))
 
     def to_latex(self) -> str:
+        """A plain `tabular` if that fits on a line, and otherwise a smaller one whose cells wrap."""
         columns = [
             [_latex(field.title), *(_latex(cell, field.numeric) for cell in field.cells)]
             for field in self.fields
         ]
         header, *body = (" & ".join(row) + r" \\" for row in zip(*columns, strict=True))
-        alignment = "".join("r" if field.numeric else "l" for field in self.fields)
-        opening = rf"\begin{{tabular}}{{{alignment}}}"
-        return "\n".join([opening, r"\toprule", header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"])
+        rest = [r"\toprule", header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"]
+        if sum(_widest([field.title, *field.cells]) + PLAIN_GAP for field in self.fields) <= PLAIN_LINE:
+            alignment = "".join("r" if field.numeric else "l" for field in self.fields)
+            return "\n".join([rf"\begin{{tabular}}{{{alignment}}}", *rest])
+        return (
+            "\n".join([*_wrapping(self.fields), *(CALL.sub(r"(\\allowbreak{}", line) for line in rest)]) + "}"
+        )
+
+
+def _wrapping(fields: Sequence[Field]) -> list[str]:
+    """The opening lines. Each column gets its longest word, and the rest goes to those whose cells need more."""
+    least = [_widest(CALL.sub("( ", " ".join([field.title, *field.cells])).split()) for field in fields]
+    wanted = [max(0, _widest(field.cells) - word) for field, word in zip(fields, least, strict=True)]
+    needed = sum(least) + GAP * len(fields)
+    size = "small" if needed <= 0.96 * LINES["small"] else "scriptsize"
+    line = LINES[size]
+    spare = max(0, line - needed)
+    granted = spare / sum(wanted) if spare < sum(wanted) else 1
+    columns = [
+        rf"  >{{\ragged{'left' if field.numeric else 'right'}\arraybackslash}}"
+        rf"p{{{(word + granted * more) / line:.3f}\linewidth}}"
+        for field, word, more in zip(fields, least, wanted, strict=True)
+    ]
+    style = rf"\noindent{{\{size}\setlength{{\tabcolsep}}{{{GAP / line / 2:.3f}\linewidth}}%"
+    return [style, r"\begin{tabular}{@{}", *columns, "@{}}"]
+
+
+def _widest(texts: Sequence[str]) -> float:
+    """Roughly, in digits."""
+
+    def width(sign: str) -> float:
+        return 0.7 if sign in " .,'()[]fijlrt" else 1.65 if sign.isupper() or sign in "%&+-<=>_mw" else 1.08
+
+    return max((sum(map(width, text)) for text in texts), default=0)
 
 
 def _one_line(text: str) -> str:

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 LARGEST = 40.0
 """The longest side of a figure, in inches."""
+ABOVE = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 2}
+"""A legend's place, clear of whatever is drawn."""
 
 
 def has_diagram(policy: "Policy") -> bool:
@@ -81,7 +83,7 @@ def plot_frontier(frontier: "Frontier", axes: Axes | None) -> Axes:
         part = frontier.table[frontier.table["method"] == method]
         axes.fill_between(part["budget"], part["low"], part["high"], color=colour, alpha=0.13, lw=0)
         lines += axes.plot(part["budget"], part["gain"], pattern, color=colour)
-    add_legend(axes, lines, ["Readable rule", "Ranking by predicted effect"])
+    add_legend(axes, lines, ["Readable rule", "Ranking by predicted effect"], **ABOVE)
     if frontier.measure == "share":
         axes.xaxis.set_major_formatter(PercentFormatter(1))
     budget = "share of people" if frontier.measure == "share" else "spend per person"

@@ -35,7 +35,7 @@ def result_table(result: "Result", name: TableName) -> Table:
     lacks = {
         "segments": "its rule has no leaves or cells",
         "constraints": "it was learned without constraints",
-        "frontier": "it was learned without a wm.Budget",
+        "frontier": "it was learned without a wm.Budget, or was interrupted",
     }
     if name not in lacks:
         raise unknown("table", name, get_args(TableName))

@@ -72,7 +72,8 @@ class Policy:
         lines = [self.rule.describe(self.columns, names)]
         for mask in self.masks:
             guarded = " or ".join(names[arm] for arm in mask.barred(self.arms))
-            lines.append(f"unless {mask.column} is true, {guarded} becomes {names[0]}")
+            instead = "" if mask.arm is None else f" in place of {guarded}"
+            lines.append(f"exception: if {mask.column} is false or missing, give {names[0]}{instead}")
         return "\n".join(lines)
 
     __repr__ = __str__
@@ -109,12 +110,12 @@ class Policy:
         return policy_html(self)
 
     def _encode(self, table: "pd.DataFrame") -> Floats:
-        from welmax.data.encoding import encode_as
+        from welmax.data.encoding import encode_as, unseen
 
         values = encode_as(table, self.columns).values
         for j, column in enumerate(self.columns):
-            if column.categorical and column.name in table.columns:
-                new = np.isnan(values[:, j]) & table[column.name].notna().to_numpy()
+            if column.categorical and column.name in table.columns and np.isnan(values[:, j]).any():
+                new = unseen(table[column.name], column.levels)
                 if new.sum() > len(table) / 2:
                     example = str(table[column.name].iloc[new.argmax()])
                     logging.getLogger("welmax").warning(
