@@ -44,7 +44,7 @@ class Evaluation:
         return evaluation_table(self).to_markdown()
 
     def to_latex(self) -> str:
-        """A `tabular`, for the booktabs package."""
+        """A `tabular`, for the array and booktabs packages."""
         return evaluation_table(self).to_latex()
 
     def _repr_html_(self) -> str:

@@ -51,7 +51,7 @@ class Frontier:
         return frontier_table(self).to_markdown()
 
     def to_latex(self) -> str:
-        """A `tabular`, for the booktabs package."""
+        """A `tabular`, for the array and booktabs packages."""
         return frontier_table(self).to_latex()
 
     def _repr_html_(self) -> str:

@@ -121,7 +121,7 @@ class Result(Choice):
         return result_table(self, table).to_markdown()
 
     def to_latex(self, table: TableName = "candidates") -> str:
-        """A `tabular`, for the booktabs package."""
+        """A `tabular`, for the array and booktabs packages."""
         return result_table(self, table).to_latex()
 
     def _repr_html_(self) -> str:
