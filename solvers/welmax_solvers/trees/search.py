@@ -82,7 +82,7 @@ class Search:
             jobs = self.sweeps(axes, incumbent)
         else:
             jobs = self.halving(whole, incumbent.bar, self._offer_to(incumbent)).jobs(axes)
-            threads = min(threads, 1 + round(work / 2 ** (depth - 2) / _WORK_PER_THREAD))
+            threads = min(threads, 1 + work // 2 ** (depth - 2) // _WORK_PER_THREAD)
         least = work_through(jobs, incumbent.bar, self.stopped, threads, progress)
         loss, rank, plan = incumbent.state
         # A guess outlasts a whole search only if its first axis is not in `roots`.
