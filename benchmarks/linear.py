@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 import welmax as wm
-from benchmarks.speedups import speedup
+from benchmarks.speedups import compare, seconds, speedup
 from benchmarks.tables import cell, markdown
 
 OURS = "branch-and-bound"
@@ -22,10 +22,6 @@ SIGNALS = ("medium", "weak", "null")
 
 def run(instances, solvers=(OURS,), policy_class=None, **options):
     return wm.benchmark(policy_class or wm.Linear(), instances, list(solvers), 30, trace=False, **options)
-
-
-def seconds(run):
-    return f"{cell(run['seconds'])} s" + ("" if run["optimal"] else f" ({run['status']})")
 
 
 def six(rows):
@@ -54,24 +50,9 @@ def textbook():
     print(markdown(rows))
 
 
-def compare(first, second, names, ratio):
-    """Two runs of the same instances, and the geometric mean of the second's time over the first's."""
-    ratios = second["seconds"].to_numpy() / first["seconds"].to_numpy()
-    rows = [
-        {
-            "Instance": f"`{one['instance']}`",
-            names[0]: seconds(one),
-            names[1]: seconds(other),
-            ratio: float(each),
-        }
-        for (_, one), (_, other), each in zip(first.iterrows(), second.iterrows(), ratios, strict=True)
-    ]
-    print(markdown([*rows, {"Instance": "geometric mean", ratio: geometric_mean(ratios)}]))
-
-
 def budget():
     free, capped = (run(six(10_000), constraints=each) for each in ((), wm.Budget(share=0.3)))
-    compare(free, capped, ("No constraint", "30% budget"), "Ratio")
+    print(markdown(compare(free, capped, ("No constraint", "30% budget"))))
 
 
 def threads():
@@ -85,7 +66,7 @@ def threads():
     instances = [f"{signal}-linear(rows={size}, features={width})" for signal, size, width in sizes]
     instances.append("medium-linear(rows=700, features=6)")
     two, one = (run(instances, n_jobs=count) for count in (2, 1))
-    compare(two, one, ("Two threads", "One thread"), "Speed-up")
+    print(markdown(compare(two, one, ("Two threads", "One thread"))))
 
 
 def subsets():

@@ -42,3 +42,19 @@ def speedup(table: pd.DataFrame, ours: str, peer: str, clock: str = "seconds") -
     # A peer that ran out of time is charged no more than the limit.
     times = theirs[clock].mask(late, theirs[[clock, "time_limit"]].min(axis=1))
     return Speedup(geometric_mean(times / mine[clock]), len(mine), int(late.sum()))
+
+
+def seconds(run: pd.Series) -> str:
+    return f"{cell(run['seconds'])} s" + ("" if run["optimal"] else f" ({run['status']})")
+
+
+def compare(first: pd.DataFrame, second: pd.DataFrame, names: tuple[str, str]) -> list[dict[str, object]]:
+    """Two runs of each instance, and the second's time over the first's. Both must end in a proof."""
+    rows, ratios = [], []
+    for (_, one), (_, other) in zip(first.iterrows(), second.iterrows(), strict=True):
+        if not (one["optimal"] and other["optimal"]):
+            raise ValueError(f"{other['instance']} ended {one['status']} and {other['status']}")
+        ratios.append(float(other["seconds"] / one["seconds"]))
+        problem = {"Class": f"`{other['policy_class']}`", "Instance": f"`{other['instance']}`"}
+        rows.append(problem | {names[0]: seconds(one), names[1]: seconds(other), "Ratio": ratios[-1]})
+    return [*rows, {"Instance": "geometric mean", "Ratio": geometric_mean(ratios)}]

@@ -6,8 +6,10 @@ The parts are depth2, depth3, binary, large, real, threads, budget and binned; w
 import sys
 from statistics import geometric_mean
 
+import pandas as pd
+
 import welmax as wm
-from benchmarks.speedups import speedup
+from benchmarks.speedups import compare, seconds, speedup
 from benchmarks.tables import cell, markdown
 
 OURS = "branch-and-bound"
@@ -59,10 +61,6 @@ def run(depth, instances, peers=(), max_bins=None, **options):
     )
 
 
-def seconds(run):
-    return f"{cell(run['seconds'])} s" + ("" if run["optimal"] else f" ({run['status']})")
-
-
 def against(peer, name, instances_by_depth):
     rows, speedups = [], []
     for depth, instances in instances_by_depth.items():
@@ -76,20 +74,9 @@ def against(peer, name, instances_by_depth):
     return [*rows, {"Instance": "geometric mean", "Speed-up": f"{over}{cell(mean)}×"}]
 
 
-def compare(names, pairs_by_depth):
-    """Two runs of each instance, and the second's time over the first's."""
-    rows = [
-        {
-            "Depth": depth,
-            "Instance": f"`{other['instance']}`",
-            names[0]: seconds(one),
-            names[1]: seconds(other),
-        }
-        | {"Ratio": float(other["seconds"] / one["seconds"])}
-        for depth, (first, second) in pairs_by_depth.items()
-        for (_, one), (_, other) in zip(first.iterrows(), second.iterrows(), strict=True)
-    ]
-    return [*rows, {"Instance": "geometric mean", "Ratio": geometric_mean(row["Ratio"] for row in rows)}]
+def compare_by_depth(names, pairs_by_depth):
+    first, second = (pd.concat(runs) for runs in zip(*pairs_by_depth.values(), strict=True))
+    return compare(first, second, names)
 
 
 def large():
@@ -116,12 +103,12 @@ def real():
         depth: (run(depth, signs), run(depth, [name.replace("-signs", "") for name in signs]))
         for depth, signs in {2: DEPTH_2[-4:-1], 3: DEPTH_3[-4:]}.items()
     }
-    return compare(("Signs", "Real rewards"), pairs)
+    return compare_by_depth(("Signs", "Real rewards"), pairs)
 
 
 def threads():
     instances = {
-        2: ["weak(rows=500000, features=30)", "medium(rows=100000, features=20, arms=5)"],
+        2: ["weak(rows=500000, features=30)", "medium(rows=500000, features=20, arms=5)"],
         3: ["null(rows=10000, features=10)", "weak(rows=5000, features=10, arms=3)"],
         4: ["weak(rows=500, features=8)"],
         5: ["weak-binary(rows=10000, features=35)"],
@@ -129,12 +116,12 @@ def threads():
     pairs = {
         depth: [run(depth, names, n_jobs=n_jobs) for n_jobs in (2, 1)] for depth, names in instances.items()
     }
-    return compare(("Two threads", "One thread"), pairs)
+    return compare_by_depth(("Two threads", "One thread"), pairs)
 
 
 def under_a_budget(names, max_bins=None):
     pair = [run(2, names, max_bins=max_bins, constraints=each) for each in ((), wm.Budget(share=0.3))]
-    return compare(("No constraint", "30% budget"), {2: pair})
+    return compare_by_depth(("No constraint", "30% budget"), {2: pair})
 
 
 PARTS = {

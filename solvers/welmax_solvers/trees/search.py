@@ -14,7 +14,7 @@ from typing import TypeAlias
 import numpy as np
 
 from welmax_solvers.trees import pairs, screen, sweep, zoom
-from welmax_solvers.trees.agenda import GUESS, Incumbent, Job, work_through
+from welmax_solvers.trees.agenda import GUESS, Incumbent, Job, side_by_side, work_through
 from welmax_solvers.trees.axes import UNORDERED
 from welmax_solvers.trees.cuts import Cuts
 from welmax_solvers.trees.grid import first_grid
@@ -70,7 +70,7 @@ class Search:
         wait = work * (by_pairs.pattern.shape[1] / len(order)) ** 2 if by_pairs else work
         for sight, worthwhile in (1, wait >= _WORTH_GUESSING), (2, depth > 2 and not by_pairs):
             if worthwhile:
-                loss, plan = self._look_ahead(order, depth, sight)
+                loss, plan = self._look_ahead(order, depth, sight, threads if wait >= _WORTH_GUESSING else 1)
                 incumbent.offer(loss, GUESS, plan)
                 progress(0)
 
@@ -184,7 +184,7 @@ class Search:
         incumbent.offer(baseline + loss, (root,) if depth == 2 else GUESS, fork(root))
         return [(0, functools.partial(search, axes)) for axes in runs if depth == 3]
 
-    def _look_ahead(self, order: Rows, depth: int, sight: int) -> tuple[int, Plan]:
+    def _look_ahead(self, order: Rows, depth: int, sight: int, threads: int = 1) -> tuple[int, Plan]:
         """A quick tree, each of whose splits is the best for `sight` levels: 1 is the greedy tree."""
         if min(depth, sight) == 2:
             _, loss, plan, _ = self._solve(Subproblem(order, 2, self.min_leaf))
@@ -192,7 +192,7 @@ class Search:
                 return loss, plan
             axis, cut = plan[:2]
         else:
-            loss, stump = best_stump(self.table, order[0], order, range(len(order)), self.min_leaf)
+            loss, stump = self._stump(order, threads)
             if not isinstance(stump, Fork):
                 return loss, LEAF
             if depth == 1 or isinstance(stump.cut, tuple) or self.stopped():
@@ -200,11 +200,20 @@ class Search:
             axis, cut, plan = stump.axis, stump.cut, stump_on(stump.axis)
         goes_left, rows = self.table.codes[axis].take(order[0]) <= cut, len(self.table.loss)
         left, right = (
-            self._look_ahead(take(order, order[0].compress(side), rows), depth - 1, sight)
+            self._look_ahead(take(order, order[0].compress(side), rows), depth - 1, sight, threads)
             for side in (goes_left, ~goes_left)
         )
         deeper = left[0] + right[0] + self.table.split_cost
         return (deeper, (axis, cut, left[1], right[1])) if deeper < loss else (loss, plan)
+
+    def _stump(self, order: Rows, threads: int) -> tuple[int, Node]:
+        parts = min(threads, len(order))
+
+        def among(part: int) -> tuple[int, Node]:
+            start, stop = len(order) * part // parts, len(order) * (part + 1) // parts
+            return best_stump(self.table, order[0], order[start:stop], range(start, stop), self.min_leaf)
+
+        return min(side_by_side(among, range(parts), parts), key=lambda found: found[0])
 
     def _build(self, plan: Plan) -> Node:
         """Fill in a plan's last level. This is quick, and goes on after a stop."""
