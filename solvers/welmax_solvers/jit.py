@@ -36,6 +36,15 @@ def inner(function: F) -> F:
     return kernel(function, _nrt=False)
 
 
+def brief(function: F) -> F:
+    """A kernel that keeps the GIL: between short steps in Python, winning it back costs more than the call."""
+    return kernel(function, nogil=False)
+
+
+def brief_inner(function: F) -> F:
+    return kernel(function, nogil=False, _nrt=False)
+
+
 def inlined(function: F) -> F:
     return kernel(function, inline="always")
 

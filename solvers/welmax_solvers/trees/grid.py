@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from welmax_solvers.arrays import Bools
-from welmax_solvers.jit import inlined, inner, int64, kernel, uint64
+from welmax_solvers.jit import brief_inner, inlined, inner, int64, kernel, uint64
 from welmax_solvers.trees.axes import ABOVE_LAST, UNORDERED
 from welmax_solvers.trees.memory import BATCH, fetch
 from welmax_solvers.trees.table import Rows, Table, Wholes
@@ -36,7 +36,7 @@ class Grid(NamedTuple):
     """rows × axes: where in a flat histogram each row belongs."""
 
 
-@inner
+@brief_inner
 def next_edge(codes: Codes, rows: Rows, start: int, step: int, end: int) -> int:
     """A place near `start + step` where the code changes. It is before `end` if step and codes allow."""
     if start + step >= end:

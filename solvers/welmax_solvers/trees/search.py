@@ -30,7 +30,7 @@ Report: TypeAlias = Callable[[Node | None, int], None]
 _WORTH_THREADS, _WORTH_GUESSING = 4_000_000, 100_000_000
 """In rows × axes² × arms."""
 _WORK_PER_THREAD = 30_000
-"""A kernel call of this size takes about as long as the Python around it, which threads cannot share."""
+"""In smaller kernel calls, most of the time goes to the Python around them, which threads cannot share."""
 
 _UNFINISHED: Job = (0, list)
 

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from welmax_solvers.jit import kernel, uint64
+from welmax_solvers.jit import brief, kernel, uint64
 from welmax_solvers.trees.axes import ABOVE_LAST, UNORDERED
 from welmax_solvers.trees.memory import BATCH, fetch
 from welmax_solvers.trees.table import Rows, Table, Wholes
 from welmax_solvers.trees.tree import NEVER, Codes, Fork, Node
 
 
-@kernel
+@brief
 def take(order: Rows, rows: Rows, of: int) -> Rows:
     """The node that holds only `rows`, whose numbers are below `of`."""
     wanted = np.zeros(of, np.uint8)
