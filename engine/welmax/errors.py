@@ -45,9 +45,6 @@ def listing(items: Iterable[object], most: int = 12) -> str:
 def unknown(what: str, name: object, known: Iterable[object]) -> InputError:
     """The error for a name that is not among the known ones, with the nearest suggested."""
     by_text = {str(item).casefold(): item for item in known}
-    parts = [part.strip() for part in str(name).split(",")]
-    if len(parts) > 1 and all(part.casefold() in by_text for part in parts):
-        return InputError(f"There is no {what} {name!r}. To name several, pass a list: {parts!r}.")
     nearest = difflib.get_close_matches(str(name).casefold(), by_text, n=1)
     hint = (
         f"Did you mean {by_text[nearest[0]]!r}?" if nearest else f"Choose from {listing(by_text.values())}."

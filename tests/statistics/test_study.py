@@ -50,7 +50,7 @@ BAD = {
         {},
         r"'age' has 60 categories.*id",
     ),
-    "features in one string": (table(60), {"features": "age, income"}, r"pass a list: \['age', 'income'\]"),
+    "features in one string": (table(60), {"features": "age, income"}, r"give a list"),
     "the baseline read as empty": (
         table(60).assign(d=[None, "Call", "Letter"] * 20),
         {"baseline": "None"},
