@@ -74,9 +74,8 @@ def against(peer, name, instances_by_depth):
     return [*rows, {"Instance": "geometric mean", "Speed-up": f"{over}{cell(mean)}×"}]
 
 
-def compare_by_depth(names, pairs_by_depth):
-    first, second = (pd.concat(runs) for runs in zip(*pairs_by_depth.values(), strict=True))
-    return compare(first, second, names)
+def run_by_depth(instances_by_depth, **options):
+    return pd.concat(run(depth, instances, **options) for depth, instances in instances_by_depth.items())
 
 
 def large():
@@ -99,11 +98,9 @@ def large():
 
 
 def real():
-    pairs = {
-        depth: (run(depth, signs), run(depth, [name.replace("-signs", "") for name in signs]))
-        for depth, signs in {2: DEPTH_2[-4:-1], 3: DEPTH_3[-4:]}.items()
-    }
-    return compare_by_depth(("Signs", "Real rewards"), pairs)
+    signs = {2: DEPTH_2[-4:-1], 3: DEPTH_3[-4:]}
+    rewards = {depth: [name.replace("-signs", "") for name in names] for depth, names in signs.items()}
+    return compare(run_by_depth(signs), run_by_depth(rewards), ("Signs", "Real rewards"))
 
 
 def threads():
@@ -113,15 +110,13 @@ def threads():
         4: ["weak(rows=500, features=8)"],
         5: ["weak-binary(rows=10000, features=35)"],
     }
-    pairs = {
-        depth: [run(depth, names, n_jobs=n_jobs) for n_jobs in (2, 1)] for depth, names in instances.items()
-    }
-    return compare_by_depth(("Two threads", "One thread"), pairs)
+    two, one = (run_by_depth(instances, n_jobs=n_jobs) for n_jobs in (2, 1))
+    return compare(two, one, ("Two threads", "One thread"))
 
 
 def under_a_budget(names, max_bins=None):
-    pair = [run(2, names, max_bins=max_bins, constraints=each) for each in ((), wm.Budget(share=0.3))]
-    return compare_by_depth(("No constraint", "30% budget"), {2: pair})
+    free, capped = (run(2, names, max_bins=max_bins, constraints=each) for each in ((), wm.Budget(share=0.3)))
+    return compare(free, capped, ("No constraint", "30% budget"))
 
 
 PARTS = {

@@ -119,11 +119,10 @@ def _check_direction(rule: Policy, study: Study) -> None:
 
 
 def _cost_notes(rules: Sequence[Policy], study: Study) -> list[str]:
-    costs = [cost for rule in rules if (cost := rule.study.get("cost")) and not study.costs.any()]
-    return [
-        f"The rule was learned with cost={cost!r}. This study has none, so the gain is before costs."
-        for cost in costs[:1]
-    ]
+    cost = next(filter(None, (rule.study.get("cost") for rule in rules)), None)
+    if not cost or study.costs.any():
+        return []
+    return [f"The rule was learned with cost={cost!r}. This study has none, so the gain is before costs."]
 
 
 def _assignment(given: Any, study: Study) -> Ints:

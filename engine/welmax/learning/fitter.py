@@ -101,12 +101,12 @@ class Fitter:
             if isinstance(fit, Solution) and fit.status == "time limit"
         }
         # Where a class was proved on other folds, the cause was a passing one, such as loading its solver.
-        unlucky = {job for job in cut if any(fit.optimal for fit in self.solutions(job.candidate))}
-        self._fit_again([job for job in cut if job in unlucky], later)
+        unlucky = [job for job in cut if any(fit.optimal for fit in self.solutions(job.candidate))]
+        self._fit_again(unlucky, later)
 
-        width = self.crossfit.workers.width()
-        allowed = self.control.remaining() * time_share(width, len(cut) - len(unlucky) + later * width)
-        self._fit_again([job for job in cut if job not in unlucky and allowed > 2 * cut[job].seconds], later)
+        rest, width = [job for job in cut if job not in unlucky], self.crossfit.workers.width()
+        allowed = self.control.remaining() * time_share(width, len(rest) + later * width)
+        self._fit_again([job for job in rest if allowed > 2 * cut[job].seconds], later)
 
     def _fit_again(self, jobs: Sequence[Job], later: int) -> None:
         rivals = {job: [self.solution(job).policy.rule] for job in jobs}

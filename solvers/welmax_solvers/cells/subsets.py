@@ -1,12 +1,11 @@
 """The value of the best rule on each of many grids."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 from numpy.typing import NDArray
 
 from welmax_solvers.arrays import Floats, Ints
 from welmax_solvers.jit import kernel
+from welmax_solvers.threads import side_by_side
 
 Codes = NDArray[np.int32]
 
@@ -27,10 +26,8 @@ def subset_values(codes: Codes, sizes: Ints, subsets: Ints, gains: Floats, threa
         _fill(codes, sizes, part, treated, np.empty(codes.shape[1], np.int32), sums, found)
         return found
 
-    if threads == 1 or len(subsets) * len(gains) < WORTH_THREADS:
-        return values(subsets)
-    with ThreadPoolExecutor(threads) as pool:
-        return np.concatenate(list(pool.map(values, np.array_split(subsets, threads))))
+    parts = threads if len(subsets) * len(gains) >= WORTH_THREADS else 1
+    return np.concatenate(side_by_side(values, np.array_split(subsets, parts), parts))
 
 
 @kernel

@@ -4,9 +4,9 @@ import heapq
 import itertools
 import threading
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Generic, TypeAlias, TypeVar
 
+from welmax_solvers.threads import side_by_side
 from welmax_solvers.trees.tree import NEVER
 
 Job: TypeAlias = tuple[int, Callable[[], Iterable["Job"]]]
@@ -101,10 +101,3 @@ def work_through(
 
     side_by_side(lambda _: work(), range(threads), threads)
     return least()
-
-
-def side_by_side(function: Callable[[int], T], items: range, threads: int) -> list[T]:
-    if threads == 1:
-        return [function(item) for item in items]
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(function, items))
